@@ -1,0 +1,1 @@
+"""Speed measurements beside PyTorch. See docs/performance.md."""

@@ -1,0 +1,144 @@
+"""I3D features, in milliseconds per clip."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+
+from benchmarks import torch_i3d
+from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, fastest, in_turns
+from vad_jax import FeatureExtractor, parallel
+from vad_jax.families.mil import MIL
+from vad_jax.features.extractor import BATCH, inference_form
+from vad_jax.features.segments import join
+from vad_jax.models.convolution import Method, fastest_method
+from vad_jax.models.crops import CLIP_SHAPE, Crops
+from vad_jax.weights.convert import from_kinetics
+from vad_jax.weights.load import Backbone
+
+FULL = BATCH if GPU else 1
+Variant = tuple[str, Crops, int, Method]
+
+
+@cache
+def backbone() -> Backbone:
+    return from_kinetics({k: v.numpy() for k, v in torch_i3d.i3d().state_dict().items()}, "seeded")
+
+
+@cache
+def clips(count: int) -> np.ndarray:
+    """Random pixels. The first clip is the same for any count."""
+    return np.random.default_rng(0).integers(0, 256, (count, *CLIP_SHAPE), np.uint8)
+
+
+@cache
+def reference() -> np.ndarray:
+    """The ten crops of the first clip, from plain PyTorch in float32 on the CPU."""
+    return torch_i3d.i3d()(torch_i3d.ten_crops(torch.from_numpy(clips(1))).contiguous()).numpy()
+
+
+def variant(
+    precision: str, crops: Crops = "ten", batch: int = FULL, method: Method | None = None
+) -> Variant:
+    return precision, crops, batch, method or fastest_method(precision)
+
+
+@cache
+def _compiled(variant: Variant) -> Entry:
+    precision, crops, batch, method = variant
+    model, variables = backbone()
+    function, folded = inference_form((model.clone(method=method), variables), crops, precision)
+    call = partial(jax.jit(function), *jax.device_put((folded, clips(batch))))
+    output, exact = call(), {"ten": reference(), "center": reference()[4:5]}.get(crops)
+    return Entry(call, batch, None if exact is None else distance(output, exact, precision))
+
+
+def ours(variants: dict[str, Variant]) -> dict[str, Entry]:
+    """From uint8 clips on the device to features there. Variants compile side by side."""
+    backbone(), reference()
+    with ThreadPoolExecutor(8 if GPU else 1) as pool:
+        return dict(zip(variants, pool.map(_compiled, variants.values()), strict=True))
+
+
+def _torch(model: torch.nn.Module, crops: torch.Tensor, batch: int, precision: str) -> Entry:
+    """The model alone, on crops that are already cut, normalised and on the device."""
+
+    @torch.inference_mode()
+    def call() -> torch.Tensor:
+        torch.backends.cudnn.allow_tf32 = precision == "tf32"
+        return torch.cat([model(part) for part in crops.split(batch)])
+
+    return Entry(call, len(crops) / 10, distance(call(), reference(), precision))
+
+
+def eager() -> Entry:
+    """As the field runs it: a clip's ten crops at a time, and on a GPU PyTorch's default TF32."""
+    crops = torch_i3d.ten_crops(torch.from_numpy(clips(4 if GPU else 1)).to(DEVICE)).contiguous()
+    return _torch(torch_i3d.i3d().to(DEVICE), crops, 10, "tf32" if GPU else "float32")
+
+
+def tuned(precision: str, options: Options) -> dict[str, Entry]:
+    """Folded, channels last and autotuned, at its best batch size; and that with torch.compile."""
+    torch.backends.cudnn.benchmark = True
+    dtype = getattr(torch, precision)
+    model = torch_i3d.tuned(torch_i3d.i3d(), dtype).to(DEVICE)
+    crops = torch_i3d.ten_crops(torch.from_numpy(clips(FULL)).to(DEVICE)).to(dtype)
+    batches = [10] if options.toy else [40, 10 * FULL] if GPU else [1, 2, 5, 10]
+    entries = [_torch(model, crops, batch, precision) for batch in batches]
+    best = 0 if options.toy else fastest(entries)
+    found = {f"PyTorch tuned, {precision}": entries[best]}
+    # In float32 a GPU spends its time in the convolutions, which compiling does not change.
+    if not options.toy and not (GPU and precision == "float32"):
+        with torch._inductor.config.patch(freezing=True):
+            compiled = _torch(torch.compile(model), crops, batches[best], precision)
+        found[f"PyTorch tuned and compiled, {precision}"] = compiled
+    return found
+
+
+def baselines(options: Options) -> Iterator[Row]:
+    precisions = ["float32"] if options.toy else ["float32", "bfloat16"]
+    entries = ours({f"vad_jax, {precision}": variant(precision) for precision in precisions})
+    entries["PyTorch eager"] = eager()
+    for precision in precisions:
+        entries |= tuned(precision, options)
+    yield from in_turns("I3D, ten-crop clip", entries, options.rounds(7, 15))
+
+
+def methods(options: Options) -> Iterator[Row]:
+    precisions = ["bfloat16", "float16"] if GPU else ["float32", "bfloat16"]
+    variants = {f"{m}, {p}": variant(p, method=m) for p in precisions for m in get_args(Method)}
+    variants = dict(list(variants.items())[1:2]) if options.toy else variants
+    yield from in_turns("I3D, ten-crop clip, by method", ours(variants), options.rounds(3, 15))
+
+
+def modes(options: Options) -> Iterator[Row]:
+    precision = "bfloat16" if GPU else "float32"
+    sizes = [("ten", 1), ("ten", 4), ("ten", FULL), ("dense", FULL), ("center", FULL)]
+    variants = {
+        f"{crops}, batch {batch}, {precision}": variant(precision, crops, batch)
+        for crops, batch in (sizes[-1:] if options.toy else sizes)
+    }
+    yield from in_turns("I3D, clip, by crops and batch", ours(variants), options.rounds(5, 15))
+
+
+def host_to_host(options: Options) -> Iterator[Row]:
+    """Through `FeatureExtractor` at its default precision, transfers included."""
+    crops = "center" if options.toy else "ten"
+    one, recipe = FeatureExtractor(backbone(), crops, batch_size=1), MIL()
+    bag = jnp.zeros((1, 2048))
+    score = parallel.RowMap(recipe.scores, recipe.init(jax.random.key(0), [bag], 2), 1)
+    error = distance(one(clips(1)), reference()[4:5] if options.toy else reference(), one.precision)
+    entry = Entry(lambda: score(join([one(clips(1)).mean(1)], None)), error=error)
+    who = f"vad_jax, {one.precision}"
+    yield from in_turns(
+        "One clip to its score, host to host", {who: entry}, options.rounds(10, 300)
+    )
+    if GPU:
+        many = np.tile(clips(FULL), (16, 1, 1, 1, 1))
+        entry = Entry(partial(FeatureExtractor(backbone()), many), len(many))
+        yield from in_turns("Many clips to features, host to host", {who: entry}, 5)

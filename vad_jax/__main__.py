@@ -1,0 +1,3 @@
+from vad_jax.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Every dataset layout, read into one list of video records."""

@@ -1,0 +1,76 @@
+"""The one description of a video that everything after a dataset's reader knows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from vad_jax.errors import InputError
+
+NORMAL = "normal"
+ANOMALY = "anomaly"
+# Five of UCF-Crime's annotations end one or two frames past their video.
+MAX_OVERHANG = 16
+
+Span = tuple[int, int]
+Split = Literal["train", "test"]
+
+
+@dataclass(frozen=True)
+class Video:
+    """A labelled video.
+
+    Attributes:
+        source: a file or a folder of frames. It need not exist where features are given.
+        label: `normal`, or the class of its anomaly.
+        split: None where the dataset has no split of its own.
+        events: anomalous frames, 0-based and half-open; empty where they are not annotated.
+        frames: the frame count, where the dataset states one.
+        group: videos of one group stay on one side of any split that we make.
+    """
+
+    name: str
+    source: Path
+    label: str
+    split: Split | None = None
+    events: tuple[Span, ...] = ()
+    frames: int | None = None
+    group: str | None = None
+
+    @property
+    def anomalous(self) -> bool:
+        return self.label != NORMAL
+
+    @property
+    def annotated(self) -> bool:
+        """Whether the truth is known for each frame."""
+        return bool(self.events) or not self.anomalous
+
+    def truth(self, frames: int) -> np.ndarray:
+        """Whether each frame is anomalous: by the events if any, else by the label."""
+        truth = np.full(frames, not self.annotated)
+        for start, end in self.events:
+            if start >= frames or end > frames + MAX_OVERHANG:
+                raise InputError(
+                    f"{self.name}: an event ends at frame {end}, but the video has {frames}; "
+                    "correct the annotation"
+                )
+            truth[start:end] = True
+        return truth
+
+
+def parse_label(text: str) -> str:
+    """`normal` however it is spelt, `anomaly` for 1, and any other class as it is."""
+    text = text.strip()
+    return {NORMAL: NORMAL, "0": NORMAL, ANOMALY: ANOMALY, "1": ANOMALY}.get(text.lower(), text)
+
+
+def parse_split(text: str) -> Split | None:
+    splits: dict[str, Split] = {
+        "train": "train",
+        "training": "train",
+        "test": "test",
+        "testing": "test",
+    }
+    return splits.get(text.strip().lower())

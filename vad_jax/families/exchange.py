@@ -1,0 +1,58 @@
+"""What a family hands to training and to scoring."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from vad_jax.datasets.record import ANOMALY, NORMAL, Video
+from vad_jax.features.sidecar import Extraction
+from vad_jax.video.timeline import Timeline
+from vad_jax.weights.load import Backbone
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a run was trained on, and so what it can score.
+
+    Attributes:
+        fingerprint: changes when the training examples do.
+        classes: `normal` first.
+        channels: the width of each folder of features.
+        extractions: how each was made, or None where another tool made it.
+    """
+
+    fingerprint: str
+    classes: tuple[str, ...] = (NORMAL, ANOMALY)
+    channels: tuple[int, ...] = ()
+    extractions: tuple[Extraction | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`generate` gives each example, of `shape` and `dtype`, with its class. It runs once."""
+
+    inputs: Inputs
+    shape: tuple[int, ...]
+    dtype: type[np.generic]
+    generate: Callable[[], Iterator[tuple[np.ndarray, int]]]
+    backbone: Backbone | None = None
+
+
+class Scored(NamedTuple):
+    """A labelled video's score for each frame, and whether the frame count is a guess."""
+
+    scores: np.ndarray
+    estimated: bool = False
+
+
+class Scorer(Protocol):
+    def footage(
+        self, sources: Sequence[Path], title: str | None
+    ) -> Iterator[tuple[int, np.ndarray, Timeline]]:
+        """Each source's index, probabilities [frames, classes but normal] and timeline."""
+
+    def dataset(self, videos: Sequence[Video], features: Sequence[Path]) -> list[Scored]:
+        """The same scores for labelled videos, from stored features where the family has any."""

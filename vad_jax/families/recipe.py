@@ -1,0 +1,65 @@
+"""What the training loop needs of a family: its settings, and the pure functions they define."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import optax
+from jax import Array
+
+from vad_jax.datasets.splits import parse_fold
+from vad_jax.errors import InputError
+
+Variables = dict[str, Any]
+
+
+class Batch(NamedTuple):
+    """One device's share of a batch. Every field has the same leading axis."""
+
+    examples: Array
+    labels: Array
+    keys: Array  # One per row, the same on any number of devices.
+    real: Array  # 0 for a row that only pads the share.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ABC):
+    """Settings that every family has. `batch` counts rows over all devices."""
+
+    family: ClassVar[str]
+    steps_per_dispatch: ClassVar[int]
+
+    seed: int = 0
+    fold: str | None = None
+    steps: int
+    batch: int
+    learning_rate: float
+
+    def __post_init__(self) -> None:
+        self.require("at least 1", steps=self.steps >= 1, batch=self.batch >= 1)
+        self.require("above 0", learning_rate=self.learning_rate > 0)
+        self.require("from 0 to 2147483647", seed=0 <= self.seed < 2**31)
+        if self.fold is not None:
+            parse_fold(self.fold)
+
+    def require(self, what: str, **settings: bool) -> None:
+        for name, holds in settings.items():
+            if not holds:
+                raise InputError(f"{name} is {getattr(self, name)}; it must be {what}")
+
+    @abstractmethod
+    def init(self, key: Array, examples: Iterable[np.ndarray], classes: int) -> Variables:
+        """Fresh `params`, beside any constants taken from the training examples."""
+
+    @abstractmethod
+    def optimizer(self) -> optax.GradientTransformation: ...
+
+    @abstractmethod
+    def sample(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """The indices [batch, ...] of one step's examples, from those of each class."""
+
+    @abstractmethod
+    def loss(self, variables: Variables, batch: Batch) -> Array:
+        """This device's part of the loss. The parts sum to the same on any number of devices."""

@@ -1,0 +1,1 @@
+"""Videos to feature files, and other tools' feature files."""

@@ -1,0 +1,80 @@
+"""Finding, reading, writing and caching files."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vad_jax.errors import InputError
+
+
+def cache_folder(kind: str) -> Path:
+    """The cache's folder for one kind of thing."""
+    from platformdirs import user_cache_path
+
+    root = Path(os.environ.get("VAD_JAX_CACHE") or user_cache_path("vad_jax"))
+    return root.expanduser().resolve() / kind
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Gives a temporary path to write to, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def find_below(root: Path, pattern: str) -> Path | None:
+    """The nearest match up to two folders down, which is as deep as archives unpack."""
+    matches = (path for depth in range(3) for path in sorted(root.glob("*/" * depth + pattern)))
+    return next(matches, None)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)"
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def write_array(path: Path, array: Any) -> None:
+    import numpy as np
+
+    with atomic(path) as partial, partial.open("wb") as file:
+        np.save(file, array, allow_pickle=False)
+
+
+def check_format(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise InputError(f"{path}: has format {found}, and this vad_jax reads {known}; upgrade it")
+
+
+def digest(*values: Any) -> str:
+    """A short name for a combination of plain values."""
+    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:24]
+
+
+def stamp(path: Path) -> str:
+    """Changes when the file, or a file directly in the folder, is changed, moved or replaced."""
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    states = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+    return digest(path.resolve(), states)

@@ -1,0 +1,115 @@
+"""One 3-D convolution, and the ways of computing it. Every way gives the same values."""
+
+from functools import reduce
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+Method = Literal["conv3d", "conv2d", "matmul", "patches"]
+Triple = tuple[int, int, int]
+
+
+def fastest_method(dtype: DTypeLike) -> Method:
+    """The method that measured fastest on the default backend (docs/performance.md)."""
+    if jax.default_backend() != "cpu":
+        return "conv2d"
+    return "matmul" if jnp.dtype(dtype) == jnp.float32 else "patches"
+
+
+def convolve(x: Array, kernel: Array, strides: Triple, method: Method) -> Array:
+    """Convolves `x` [batch, time, height, width, in] with `kernel` [time, height, width, in, out].
+
+    Each axis is padded with `size // 2` zeros on both sides, as in PyTorch and Caffe2; XLA's
+    `SAME` is lopsided at stride 2. The result may be float32 where the inputs are narrower.
+
+    Methods:
+        conv3d: XLA's 3-D convolution: the plain one, and the slowest.
+        conv2d: 2-D convolutions throughout.
+        matmul: matrix products for kernels of one pixel, 2-D convolutions for the rest.
+        patches: matrix products throughout.
+    """
+    if method == "conv3d":
+        return _conv(x, kernel, strides)
+    taps, height, width = kernel.shape[:3]
+    if height == width == 1 and strides[0] == 1:
+        if method != "conv2d":
+            return _temporal_product(x[:, :, :: strides[1], :: strides[2]], kernel[:, 0, 0])
+        if taps > 1:
+            x = x[:, :, :: strides[1], :: strides[2]]
+            y = _conv(lax.collapse(x, 2, 4), kernel[:, 0], (1, 1))
+            return y.reshape(*x.shape[:-1], -1)
+    x, kernel = _taps_as_channels(x, kernel, strides[0])
+    spatial = _patch_product if method == "patches" else _conv
+    y = spatial(lax.collapse(x, 0, 2), kernel, strides[1:])
+    return y.reshape(*x.shape[:2], *y.shape[1:])
+
+
+def max_pool(x: Array, window: Triple, strides: Triple) -> Array:
+    """An unpadded max-pool as maxima of slices: XLA's own is ten times slower on a CPU."""
+    for axis, (size, stride) in enumerate(zip(window, strides, strict=True), start=1):
+        span = x.shape[axis] - size + 1
+        taps = (lax.slice_in_dim(x, tap, tap + span, stride, axis) for tap in range(size))
+        x = reduce(jnp.maximum, taps)
+    return x
+
+
+def _conv(x: Array, kernel: Array, strides: tuple[int, ...]) -> Array:
+    axes = "THW"[-len(strides) :]
+    padding = [(size // 2, size // 2) for size in kernel.shape[:-2]]
+    layout = (f"N{axes}C", f"{axes}IO", f"N{axes}C")
+    return lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=layout)
+
+
+def _product(x: Array, matrix: Array) -> Array:
+    # Without a float32 result, a bfloat16 product on a CPU is slower than a float32 one.
+    wide = jnp.float32 if jax.default_backend() == "cpu" else None
+    y = jnp.dot(lax.collapse(x, 0, x.ndim - 1), matrix, preferred_element_type=wide)
+    return y.reshape(*x.shape[:-1], -1)
+
+
+def _shifts(x: Array, axis: int, size: int, stride: int) -> list[Array]:
+    """What each of a kernel's `size` taps along `axis` sees."""
+    length = x.shape[axis]
+    x = jnp.pad(x, [(size // 2,) * 2 if a == axis else (0, 0) for a in range(x.ndim)])
+    return [lax.slice_in_dim(x, tap, tap + length, stride, axis) for tap in range(size)]
+
+
+def _taps_as_channels(x: Array, kernel: Array, stride: int) -> tuple[Array, Array]:
+    """Stacks the time taps along the channels, which leaves a 2-D convolution."""
+    taps, time, channels = len(kernel), x.shape[1], x.shape[-1]
+    if (taps, stride) == (1, 1):
+        return x, kernel[0]
+    width = taps * channels
+    spare = 0 if jax.default_backend() == "cpu" else -width % 8  # Tensor cores read in eights.
+    # With time beside the channels, the taps of each output are one contiguous slice.
+    x = lax.collapse(jnp.moveaxis(x, 1, 3), 3)
+    edge = taps // 2 * channels
+    x = jnp.pad(x, [(0, 0)] * 3 + [(edge, edge + spare)])
+    starts = range(0, time * channels, stride * channels)
+    x = jnp.stack([x[..., start : start + width + spare] for start in starts], axis=1)
+    kernel = lax.collapse(jnp.moveaxis(kernel, 0, 2), 2, 4)
+    return x, jnp.pad(kernel, [(0, 0), (0, 0), (0, spare), (0, 0)])
+
+
+def _patch_product(x: Array, kernel: Array, strides: tuple[int, ...]) -> Array:
+    rows = _shifts(x, 1, kernel.shape[0], strides[0])
+    taps = [tap for row in rows for tap in _shifts(row, 2, kernel.shape[1], strides[1])]
+    return _product(jnp.concatenate(taps, axis=-1), lax.collapse(kernel, 0, 3))
+
+
+def _temporal_product(x: Array, kernel: Array) -> Array:
+    """A k×1×1 convolution; `kernel` is [k, in, out]."""
+    taps = len(kernel)
+    if taps == 1:
+        return _product(x, kernel[0])
+    if (taps, x.shape[1]) == (3, 2):  # A third of the taps would meet only padding.
+        both = jnp.concatenate([x[:, 0], x[:, 1]], axis=-1)
+        halves = [lax.collapse(half, 0, 2) for half in (kernel[1:], kernel[:2])]
+        return jnp.stack([_product(both, half) for half in halves], axis=1)
+    # One product for all taps, then shifts of the outputs, which are narrower than the input.
+    outputs = jnp.split(_product(x, jnp.concatenate(list(kernel), axis=-1)), taps, axis=-1)
+    first, *rest = (_shifts(y, 1, taps, 1)[tap] for tap, y in enumerate(outputs))
+    return sum(rest, first)

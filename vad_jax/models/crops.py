@@ -1,0 +1,85 @@
+"""I3D features of the ten crops of a clip, without ten times the work."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from vad_jax.models.i3d import I3DResNet50, Variables, pool_stem
+
+Crops = Literal["ten", "center", "dense"]
+
+CLIP_SHAPE = (16, 256, 340, 3)
+CROP = 224
+# Top-left, top-right, bottom-left, bottom-right and centre, as (y, x).
+OFFSETS = ((0, 0), (0, 116), (32, 0), (32, 116), (16, 58))
+
+
+def crop_features(model: I3DResNet50, variables: Variables, clips: Array, crops: Crops) -> Array:
+    """uint8 clips [n, 16, 256, 340, 3] to float32 features [n, crops, 2048].
+
+    `ten` gives the five crops of the frame and then those of its mirror image, `center` gives
+    one crop, and `dense` approximates `ten` from one pass over each whole frame.
+    """
+    if crops == "center":
+        y, x = OFFSETS[-1]
+        centre = model.normalise(clips[:, :, y : y + CROP, x : x + CROP])
+        return jnp.asarray(model.apply(variables, centre))[:, None]
+
+    def stem(x: Array) -> Array:
+        return jnp.asarray(model.apply(variables, x, method="stem"))
+
+    def stages(x: Array) -> Array:
+        def run(x: Array) -> Array:
+            return jnp.asarray(model.apply(variables, x, method="stages"))
+
+        if jax.default_backend() == "cpu":  # One at a time keeps activations in cache.
+            return lax.map(lambda one: run(one[None])[0], x)
+        return run(x)
+
+    views = model.normalise(lax.collapse(jnp.stack([clips, clips[:, :, :, ::-1]], axis=1), 0, 2))
+    if crops == "dense":
+        features = _window_means(stages(pool_stem(stem(views))))
+    else:
+        maps = stages(lax.collapse(_crop_stems(stem, views), 0, 2))
+        features = maps.mean((1, 2, 3), dtype=jnp.float32)
+    return features.reshape(len(clips), 10, -1)
+
+
+def _crop_stems(stem, views: Array) -> Array:
+    """The pooled stem of each crop, [views, 5, 4, 55, 55, 64], from one stem of each view.
+
+    Every offset is even, so a crop's stem is a window of the frame's, except where the crop's
+    own zero padding reaches. After the pool that is the first row and the first column, which
+    come from strips of the crop, eight pixels deep.
+    """
+    whole = stem(views)
+    crops = [views[:, :, y : y + CROP, x : x + CROP] for y, x in OFFSETS]
+
+    def edges(axis: int) -> dict[int, Array]:
+        inner = [i for i, offset in enumerate(OFFSETS) if offset[axis]]
+        strips = jnp.concatenate([lax.slice_in_dim(crops[i], 0, 8, axis=2 + axis) for i in inner])
+        return dict(zip(inner, jnp.split(pool_stem(stem(strips)), len(inner)), strict=True))
+
+    rows, columns = edges(0), edges(1)
+    corners = pool_stem(whole)
+    stems = []
+    for i, (y, x) in enumerate(OFFSETS):
+        if y % 4 == x % 4 == 0:
+            window = corners[:, :, y // 4 : y // 4 + 55, x // 4 : x // 4 + 55]
+        else:
+            window = pool_stem(whole[:, :, y // 2 : y // 2 + 111, x // 2 : x // 2 + 111])
+        if i in rows:
+            window = jnp.concatenate([rows[i], window[:, :, 1:]], axis=2)
+        if i in columns:
+            window = jnp.concatenate([columns[i], window[:, :, :, 1:]], axis=3)
+        stems.append(window)
+    return jnp.stack(stems, axis=1)
+
+
+def _window_means(maps: Array) -> Array:
+    """Means of the last map [views, 2, 8, 11, 2048] over the 7×7 window nearest to each crop."""
+    cells = [(round(y / 32), round(x / 32)) for y, x in OFFSETS]
+    windows = [maps[:, :, y : y + 7, x : x + 7] for y, x in cells]
+    return jnp.stack([window.mean((1, 2, 3), dtype=jnp.float32) for window in windows], axis=1)

@@ -1,0 +1,51 @@
+"""The multiple-instance ranking loss of RTAD, equation by equation.
+
+`anomalous` and `normal` are the scores [..., segments] of the bags of anomalous and of normal
+videos. Each function of them gives one loss per pair of bags, [...].
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from flax.traverse_util import flatten_dict
+from jax import Array
+
+
+def between_bags(anomalous: Array, normal: Array) -> Array:
+    """Eq. 6: an anomalous bag's top score should lead a normal bag's by 1."""
+    return jnp.maximum(0, 1 - anomalous.max(-1) + normal.max(-1))
+
+
+def within_bag(anomalous: Array) -> Array:
+    """Eq. 7: an anomalous bag's top score should lead its own lowest by 1."""
+    return jnp.maximum(0, 1 - anomalous.max(-1) + anomalous.min(-1))
+
+
+def ranking_hinge(anomalous: Array, normal: Array, within: float = 1.0) -> Array:
+    """Eq. 5: the sum of Eq. 6 and Eq. 7, the latter weighted by `within`."""
+    return between_bags(anomalous, normal) + within * within_bag(anomalous)
+
+
+def ranking_loss(
+    anomalous: Array,
+    normal: Array,
+    within: float = 1.0,
+    smoothness: float = 8e-5,
+    sparsity: float = 8e-5,
+) -> Array:
+    """Eq. 8: Eq. 5, with anomalous scores kept smooth (μ₁) and sparse (μ₂) in time."""
+    return (
+        ranking_hinge(anomalous, normal, within)
+        + smoothness * (jnp.diff(anomalous) ** 2).sum(-1)
+        + sparsity * anomalous.sum(-1)
+    )
+
+
+def objective(
+    losses: Array, params: Mapping[str, Any], weight_decay: float = 0.01, squared: bool = False
+) -> Array:
+    """Eq. 9: the sum of the pairs' losses, plus μ₃ times one norm over all kernels."""
+    kernels = [value for path, value in flatten_dict(params).items() if path[-1] == "kernel"]
+    squares = sum((kernel**2).sum() for kernel in kernels)
+    return losses.sum() + weight_decay * (squares if squared else jnp.sqrt(squares))

@@ -1,0 +1,30 @@
+"""The fully connected scorer of RTAD (§3.2)."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+
+class MILScorer(nn.Module):
+    """Features [..., channels] to anomaly scores [...] between 0 and 1.
+
+    Only the first layer has a ReLU. The paper names one for the last layer too, but also puts
+    scores between 0 and 1, which takes a sigmoid. With `train`, it needs a `dropout` key.
+    """
+
+    hidden: Sequence[int] = (256, 16)
+    dropout: float = 0.3
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        dense = partial(nn.Dense, kernel_init=nn.initializers.glorot_normal(), dtype=self.dtype)
+        for layer, width in enumerate(self.hidden, start=1):
+            x = dense(width, name=f"dense{layer}")(x)
+            x = nn.relu(x) if layer == 1 else x
+            x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        return nn.sigmoid(dense(1, name="score")(x)[..., 0].astype(jnp.float32))

@@ -1,0 +1,98 @@
+"""Devices: the only module that knows how work is spread over them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+AXIS = "devices"
+
+T = TypeVar("T")
+
+
+def device_count() -> int:
+    return jax.local_device_count()
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def has_bfloat16() -> bool:
+    """Whether the devices compute in bfloat16 natively: TPUs, and GPUs from Ampere on."""
+    device = jax.local_devices()[0]
+    major = str(getattr(device, "compute_capability", "0")).partition(".")[0]
+    return device.platform == "tpu" or (major.isdigit() and int(major) >= 8)
+
+
+def device_memory() -> int | None:
+    """The bytes that one device can hold, or None where it uses the host's memory."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+def replicate(tree: Any) -> Any:
+    """Copies `tree` to every device once, so that calls which share it do not."""
+    mesh = Mesh(jax.local_devices(), (AXIS,))
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+def split(batch: np.ndarray, size: int | None = None) -> np.ndarray:
+    """[n, ...] to [devices, size, ...], padded with zeros. `size` defaults to the least."""
+    devices = device_count()
+    size = size or -(-len(batch) // devices)
+    if spare := devices * size - len(batch):
+        batch = np.concatenate([batch, np.zeros((spare, *batch.shape[1:]), batch.dtype)])
+    return batch.reshape(devices, size, *batch.shape[1:])
+
+
+class RowMap:
+    """Spreads `function(shared, rows)`, which treats each row alone, over the devices.
+
+    Each device gets `size` rows a call, padded if need be, so it compiles once per shape of row.
+    """
+
+    def __init__(self, function: Callable[[Any, Array], Array], shared: Any, size: int) -> None:
+        self._mapped = jax.pmap(function, AXIS, in_axes=(None, 0))
+        self._shared, self._size = replicate(shared), size
+        self.batch = size * device_count()
+
+    def start(self, rows: np.ndarray) -> Callable[[], np.ndarray]:
+        """Starts on up to `batch` rows, and returns a function that waits for their results."""
+        count, result = len(rows), self._mapped(self._shared, split(rows, self._size))
+        result.copy_to_host_async()
+        return lambda: np.asarray(result).reshape(-1, *result.shape[2:])[:count]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """The results for any number of rows."""
+        batches = (rows[i : i + self.batch] for i in range(0, max(len(rows), 1), self.batch))
+        return np.concatenate(list(overlap(map(self.start, batches))))
+
+
+def overlap(started: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """Waits for each piece of work only once the next has started, so devices never idle."""
+    waiting: list[Callable[[], T]] = []
+    for wait in started:
+        yield from (previous() for previous in waiting)
+        waiting = [wait]
+    yield from (last() for last in waiting)
+
+
+def map_update(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Spreads `function(state, shared, shares)`, whose results every device must agree on.
+
+    `shares` has a leading axis of devices. `state` is given up, so it is updated in place.
+    """
+    return jax.pmap(function, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+
+def total(tree: Any) -> Any:
+    """Inside `map_update`: the sum over devices."""
+    return lax.psum(tree, AXIS)
+
+
+def gather(rows: Array) -> Array:
+    """Inside `map_update`: every device's rows, in order."""
+    return lax.all_gather(rows, AXIS, tiled=True)

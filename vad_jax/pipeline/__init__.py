@@ -1,0 +1,1 @@
+"""Training examples, prepared by TFDS and read by tf.data."""

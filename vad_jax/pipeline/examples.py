@@ -1,0 +1,88 @@
+"""A training set, prepared once by TFDS and read in any order by tf.data."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vad_jax.families.exchange import TrainingSet
+from vad_jax.files import cache_folder
+from vad_jax.pipeline.tensorflow import tf, tfds
+
+
+class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    """The examples of a `TrainingSet` as ArrayRecords, in the order that it gives them."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, source: TrainingSet, data_dir: Path) -> None:
+        self._source = source
+        super().__init__(data_dir=data_dir, file_format="array_record")
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        example = tfds.features.Tensor(
+            shape=self._source.shape,
+            dtype=self._source.dtype,
+            encoding=tfds.features.Encoding.BYTES,
+        )
+        return tfds.core.DatasetInfo(
+            builder=self,
+            features=tfds.features.FeaturesDict({"example": example, "label": np.int32}),
+            metadata=tfds.core.MetadataDict(labels=[]),
+            disable_shuffling=True,
+        )
+
+    def _split_generators(self, dl_manager: object) -> dict[str, Iterator[tuple[int, Any]]]:
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self) -> Iterator[tuple[int, Any]]:
+        for index, (example, label) in enumerate(self._source.generate()):
+            self.info.metadata["labels"].append(label)
+            yield index, {"example": example, "label": label}
+
+
+class Examples:
+    """Random access to a training set, which is prepared in the cache on first use."""
+
+    def __init__(self, source: TrainingSet) -> None:
+        builder = TrainingExamples(source, cache_folder("datasets") / source.inputs.fingerprint)
+        with redirect_stdout(StringIO()):
+            builder.download_and_prepare()
+        self.labels = np.array(builder.info.metadata["labels"], np.int32)
+        self.shape, self.dtype = source.shape, np.dtype(source.dtype)
+        self._features = builder.info.features
+        self._records = builder.as_data_source("train").data_source
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.labels) * int(np.prod(self.shape)) * self.dtype.itemsize
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return self.read(np.arange(len(self.labels)))
+
+    def read(self, indices: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The examples [..., *shape] at each array of indices [...], in parallel and ahead."""
+
+        def fetch(flat: np.ndarray) -> np.ndarray:
+            return np.array(self._records.__getitems__(flat.tolist()), object)
+
+        def decode(record: tf.Tensor) -> tf.Tensor:
+            return self._features.deserialize_example(record)["example"]
+
+        def load(index: tf.Tensor) -> tf.Tensor:
+            records = tf.numpy_function(fetch, [tf.reshape(index, [-1])], tf.string)
+            records.set_shape([None])
+            examples = tf.map_fn(decode, records, fn_output_signature=tf.as_dtype(self.dtype))
+            return tf.reshape(examples, tf.concat([tf.shape(index), self.shape], axis=0))
+
+        dataset = tf.data.Dataset.from_generator(
+            lambda: indices, output_signature=tf.TensorSpec(None, tf.int64)
+        )
+        return (
+            dataset.map(load, num_parallel_calls=4, deterministic=True)
+            .prefetch(2)
+            .as_numpy_iterator()
+        )

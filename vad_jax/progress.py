@@ -1,0 +1,24 @@
+"""Progress bars and messages, on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+LOG_SECONDS = 30
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Shows the count, the rate and the time left. Gives the function that adds to the count."""
+    from tqdm import tqdm
+
+    # A job's log gets a line now and then, where a terminal gets a moving bar.
+    interval = 0.2 if sys.stderr.isatty() else LOG_SECONDS
+    with tqdm(
+        desc=title, total=total, unit=unit, mininterval=interval, maxinterval=interval
+    ) as bar:
+        yield bar.update

@@ -1,0 +1,75 @@
+"""The compiled part of training: some steps of any recipe, on all devices."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jax import Array, lax
+
+from vad_jax import parallel
+from vad_jax.families.recipe import Batch, Recipe, Variables
+
+
+class State(NamedTuple):
+    variables: Variables
+    optimizer: optax.OptState
+
+
+class Shares(NamedTuple):
+    """The rows of some steps, [devices, rows, steps, ...]."""
+
+    examples: Array | np.ndarray  # Or their indices, where the examples stay on the device.
+    labels: Array | np.ndarray
+    steps: Array | np.ndarray
+    rows: Array | np.ndarray  # Counted from 1, and 0 for padding.
+
+
+def initial_state(recipe: Recipe, examples: Iterable[np.ndarray], classes: int) -> State:
+    variables = recipe.init(jax.random.key(recipe.seed), examples, classes)
+    return State(variables, jax.jit(recipe.optimizer().init)(variables["params"]))
+
+
+def sample(recipe: Recipe, labels: np.ndarray, steps: range) -> np.ndarray:
+    """The indices [batch, steps, ...] of examples: a pure function of the seed and each step."""
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    rngs = (np.random.default_rng([recipe.seed, step]) for step in steps)
+    return np.stack([recipe.sample(classes, rng) for rng in rngs], axis=1)
+
+
+def share(examples: np.ndarray, labels: np.ndarray, steps: range) -> Shares:
+    """Deals the rows [batch, steps, ...] to the devices."""
+    numbers, rows = np.meshgrid(steps, range(1, len(examples) + 1))
+    return Shares(*map(parallel.split, (examples, labels, numbers, rows)))
+
+
+def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tuple[State, Array]]:
+    """A function of the state, all examples or None, and shares. It also gives each step's loss."""
+    optimizer = recipe.optimizer()
+
+    def run(state: State, resident: Array | None, shares: Shares) -> tuple[State, Array]:
+        def key(step: Array, row: Array) -> Array:
+            return jax.random.fold_in(jax.random.fold_in(jax.random.key(recipe.seed), step), row)
+
+        def one(state: State, given: tuple[Array, ...]) -> tuple[State, Array]:
+            examples, labels, steps, rows = given
+            examples = examples if resident is None else resident[examples]
+            batch = Batch(
+                examples, labels, jax.vmap(key)(steps, rows), (rows > 0).astype("float32")
+            )
+
+            def part(params: Variables) -> Array:
+                return recipe.loss({**state.variables, "params": params}, batch)
+
+            params = state.variables["params"]
+            loss, gradient = parallel.total(jax.value_and_grad(part)(params))
+            updates, optimizer_state = optimizer.update(gradient, state.optimizer, params)
+            variables = {**state.variables, "params": optax.apply_updates(params, updates)}
+            return State(variables, optimizer_state), loss
+
+        by_step = tuple(field.swapaxes(0, 1) for field in shares)
+        # Unrolled for one step: on a CPU, a convolution's gradient is ten times slower in a loop.
+        return lax.scan(one, state, by_step, unroll=len(by_step[0]) == 1)
+
+    return parallel.map_update(run)

@@ -1,0 +1,129 @@
+"""Decoding a source into timed frames, and frames into RGB pixels."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.reformatter import Interpolation, VideoReformatter
+from PIL import Image
+
+from vad_jax.errors import InputError
+from vad_jax.video.sources import frame_files
+from vad_jax.video.timeline import RATE
+
+Frame = av.VideoFrame | Path
+Size = tuple[int, int]
+
+# Containers that hold their own pictures. A playlist would make FFmpeg open other files or URLs.
+_OPTIONS = {
+    "format_whitelist": "asf,avi,flv,h264,hevc,matroska,mov,mpeg,mpegts,mpegvideo,ogg",
+    "protocol_whitelist": "file",
+}
+# From RGB to RGB, these come within 0.12 grey levels of Pillow's bilinear filter, on average.
+_LIKE_PILLOW = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
+
+
+class _Reformatters(threading.local):
+    """Setting one up costs more than using it, so each thread keeps its own."""
+
+    def __init__(self) -> None:
+        self.colour, self.size = VideoReformatter(), VideoReformatter()
+
+
+_reformatters = _Reformatters()
+
+
+def read_frames(source: Path, threads: int = 1) -> Iterator[tuple[Frame, float, float]]:
+    """Each frame, with its start and its nominal end in seconds after the first frame."""
+    if source.is_dir():
+        for index, file in enumerate(frame_files(source)):
+            yield file, index / RATE, (index + 1) / RATE
+        return
+    count, origin, time = 0, None, 0.0
+    with _open(source) as (container, stream):
+        stream.thread_type, stream.thread_count = "AUTO", threads
+        period = 1 / float(stream.guessed_rate or stream.average_rate or RATE)
+        try:
+            for packet in container.demux(stream):
+                if packet.is_corrupt:
+                    raise _damaged(source, count, "a packet is incomplete")
+                for frame in packet.decode():
+                    expected = time + period if count else 0.0
+                    if frame.pts is None:
+                        time = expected
+                    else:
+                        if origin is None or frame.time - origin < time - 1:  # A clock was reset.
+                            origin = frame.time - expected
+                        time = frame.time - origin if frame.time - origin > time else expected
+                    count += 1
+                    yield frame, time, time + period
+        except av.FFmpegError as error:
+            raise _damaged(source, count, error.strerror) from error
+    if not count:
+        raise InputError(f"{source}: holds no frames")
+
+
+def count_frames(source: Path) -> int:
+    return sum(1 for _ in read_frames(source, threads=0))
+
+
+def estimate_seconds(source: Path) -> float:
+    """The length that the header claims, or 0. It is good for a progress bar and no more."""
+    try:
+        if source.is_dir():
+            return len(frame_files(source)) / RATE
+        with _open(source) as (container, _):
+            return (container.duration or 0) / av.time_base
+    except InputError:
+        return 0
+
+
+def to_pixels(frame: Frame, size: Size) -> np.ndarray:
+    """Upright uint8 RGB [height, width, 3]. Converts before it resizes, as the field does."""
+    if isinstance(frame, Path):
+        rgb, turns = av.VideoFrame.from_ndarray(_read_image(frame), format="rgb24"), 0
+    else:
+        rgb = _reformatters.colour.reformat(frame, format="rgb24", threads=1)
+        turns = round(frame.rotation / 90) % 4
+    if turns:
+        upright = np.ascontiguousarray(np.rot90(rgb.to_ndarray(), turns))
+        rgb = av.VideoFrame.from_ndarray(upright, format="rgb24")
+    height, width = size
+    resized = _reformatters.size.reformat(rgb, width, height, interpolation=_LIKE_PILLOW, threads=1)
+    return resized.to_ndarray()
+
+
+@contextmanager
+def _open(source: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    if not source.is_file():
+        raise InputError(f"{source}: no such file or folder")
+    try:
+        container = av.open(f"file:{source}", container_options=_OPTIONS, metadata_errors="ignore")
+    except av.FFmpegError as error:
+        raise InputError(f"{source}: not a readable video ({error.strerror})") from error
+    with container:
+        moving = [
+            s for s in container.streams.video if Disposition.attached_pic not in s.disposition
+        ]
+        if not moving or moving[0].codec_context is None:
+            raise InputError(f"{source}: has no video track that FFmpeg can decode")
+        yield container, moving[0]
+
+
+def _read_image(file: Path) -> np.ndarray:
+    try:
+        with Image.open(file, formats=["BMP", "JPEG", "PNG", "TIFF"]) as image:
+            if image.mode.startswith("I;16"):  # Pillow would clip these at 255.
+                return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+            return np.asarray(image.convert("RGB"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{file}: not a readable image ({error})") from error
+
+
+def _damaged(source: Path, count: int, cause: str | None) -> InputError:
+    return InputError(f"{source}: damaged after frame {count} ({cause}); repair or replace it")

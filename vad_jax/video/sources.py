@@ -1,0 +1,123 @@
+"""Finding videos on disk and naming them. A source is a video file or a folder of frames."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from vad_jax.errors import InputError
+
+VIDEO_SUFFIXES = frozenset(
+    [
+        ".264",
+        ".3gp",
+        ".asf",
+        ".avi",
+        ".flv",
+        ".h264",
+        ".h265",
+        ".hevc",
+        ".m2ts",
+        ".m4v",
+        ".mkv",
+        ".mov",
+        ".mp4",
+        ".mpeg",
+        ".mpg",
+        ".mts",
+        ".ogv",
+        ".ts",
+        ".webm",
+        ".wmv",
+    ]
+)
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff"})
+
+
+def find_videos(paths: Iterable[Path]) -> dict[str, Path]:
+    """The sources at or below `paths`, by name."""
+    found: dict[Path, tuple[Path, Path]] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        if not (sources := list(walk(path)) if path.is_dir() else [path]):
+            raise InputError(f"{path}: holds no video file and no folder of numbered frames")
+        for source in sources:
+            found.setdefault(source.resolve(), (source, path.parent if source == path else path))
+    names = name_videos(list(found.values()))
+    return {name: source for name, (source, _) in zip(names, found.values(), strict=True)}
+
+
+def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The sources at or below a folder, in order. Hidden entries are passed over."""
+    if folder.resolve() in _above:  # A link that leads back up.
+        return
+    with os.scandir(folder) as listing:
+        entries = sorted((folder / e.name, e.is_dir()) for e in listing if e.name[0] != ".")
+    files = [path for path, is_dir in entries if not is_dir]
+    folders = [path for path, is_dir in entries if is_dir]
+    if videos := [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]:
+        yield from videos
+    elif any(map(_is_frame, files)):
+        yield folder
+    for below in folders:
+        # UCSD keeps the masks of Test001 in Test001_gt.
+        if not (below.name.endswith("_gt") and Path(str(below)[:-3]) in folders):
+            yield from walk(below, (*_above, folder.resolve()))
+
+
+def frame_files(folder: Path) -> list[Path]:
+    """The numbered images of a folder, in numeric order."""
+    files = sorted(filter(_is_frame, folder.glob("[!.]*")), key=lambda file: _numbers(file.stem))
+    series = {re.sub(r"\d+", "#", file.name.lower()): file.name for file in files}
+    if not series:
+        raise InputError(f"{folder}: holds no numbered frames")
+    if len(series) > 1:
+        first, second, *_ = series.values()
+        raise InputError(f"{folder}: mixes series of frames ({first}, {second}); keep one a folder")
+    return files
+
+
+def name_videos(sources: Sequence[tuple[Path, Path]]) -> list[str]:
+    """Names distinct sources, each given with the folder that it was found or listed in.
+
+    A name is the path below that folder, without a video's suffix. Sources that would share one
+    keep their suffixes, or as many parent folders as tell them apart. No name leads upwards.
+    """
+    options = [_names(source, root) for source, root in sources]
+    chosen = [0] * len(options)
+    while True:
+        # Names become file names, and many file systems ignore case.
+        keys = [names[i].casefold() for names, i in zip(options, chosen, strict=True)]
+        counts = Counter(keys)
+        clashes = [n for n, key in enumerate(keys) if counts[key] > 1]
+        if not clashes:
+            return [names[i] for names, i in zip(options, chosen, strict=True)]
+        if not (movable := [n for n in clashes if chosen[n] + 1 < len(options[n])]):
+            raise InputError(f"{sources[clashes[0]][0]}: another video differs only in case")
+        for n in movable:
+            chosen[n] += 1
+
+
+def without_suffix(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and dot + suffix.lower() in VIDEO_SUFFIXES else name
+
+
+def _names(source: Path, root: Path) -> list[str]:
+    """Ever longer names for a source."""
+    source, root = Path(os.path.abspath(source)), Path(os.path.abspath(root))  # noqa: PTH100
+    inside = source != root and source.is_relative_to(root)
+    parts = source.parts[1:]
+    shortest = len(source.relative_to(root).parts) if inside else 1
+    tails = ["/".join(parts[-depth:]) for depth in range(shortest, len(parts) + 1)]
+    return [name for tail in tails for name in (without_suffix(tail), tail)]
+
+
+def _is_frame(file: Path) -> bool:
+    return file.suffix.lower() in IMAGE_SUFFIXES and bool(_numbers(file.stem))
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", text)]

@@ -1,0 +1,52 @@
+"""Fetching published weights into the cache."""
+
+from pathlib import Path
+
+from vad_jax.errors import InputError
+from vad_jax.files import cache_folder
+
+_NON_LOCAL_RELEASE = "https://dl.fbaipublicfiles.com/video-nonlocal"
+KINETICS = {
+    "kinetics": f"{_NON_LOCAL_RELEASE}/i3d_baseline_32x2_IN_pretrain_400k.pkl",
+    "kinetics-nonlocal": f"{_NON_LOCAL_RELEASE}/i3d_nonlocal_32x2_IN_pretrain_400k.pkl",
+}
+IMAGENET = "timm/resnet50.tv_in1k"
+
+
+def fetch_kinetics(name: str) -> Path:
+    """Downloads a checkpoint, unless it is cached. Only a file that reads whole is kept."""
+    import pooch
+
+    from vad_jax.weights.formats import read_caffe2
+
+    url = KINETICS[name]
+
+    def download(url: str, partial: str, _: object) -> None:
+        pooch.HTTPDownloader(progressbar=True)(url, partial, None)
+        read_caffe2(Path(partial))
+
+    cache = pooch.create(cache_folder("weights"), "", registry={f"{name}.pkl": None})
+    cache.urls[f"{name}.pkl"] = url
+    try:
+        return Path(cache.fetch(f"{name}.pkl", downloader=download))
+    except (OSError, InputError) as error:
+        raise InputError(
+            f"could not download {url} ({type(error).__name__}); fetch it another way and pass "
+            "--weights FILE, or use --weights imagenet, which sees appearance and little motion"
+        ) from error
+
+
+def fetch_imagenet() -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    file, cache = "model.safetensors", cache_folder("weights")
+    cached = try_to_load_from_cache(IMAGENET, file, cache)
+    try:
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(IMAGENET, file, cache_dir=cache)
+        )
+    except Exception as error:  # The hub's errors have no common base.
+        raise InputError(
+            f"could not download https://huggingface.co/{IMAGENET}/resolve/main/{file} "
+            f"({type(error).__name__}); fetch it another way and pass --weights FILE"
+        ) from error

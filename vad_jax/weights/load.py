@@ -1,0 +1,74 @@
+"""I3D weights by name or by file."""
+
+import hashlib
+import json
+from os import PathLike
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from vad_jax.errors import InputError
+from vad_jax.models.i3d import I3DResNet50, Variables
+from vad_jax.weights import convert, download, formats
+
+Backbone = tuple[I3DResNet50, Variables]
+
+NAMES = (*download.KINETICS, "imagenet")
+
+
+def load_i3d(weights: str | PathLike[str] = "kinetics") -> Backbone:
+    """The network in its training form, and its variables.
+
+    Args:
+        weights: `kinetics`, `kinetics-nonlocal`, `imagenet`, or a file: a Caffe2 .pkl, a .pth of
+            pytorch-resnet3d, the .safetensors of `imagenet`, or a run's backbone.safetensors.
+
+    The network expects `model.normalise(pixels)`, since normalisation belongs to the weights.
+    """
+    path = _locate(str(weights))
+    match path.suffix.lower():
+        case ".pkl":
+            return convert.from_kinetics(formats.read_caffe2(path), str(path))
+        case ".pth" | ".pt":
+            return convert.from_kinetics(formats.read_torch(path), str(path))
+        case ".safetensors":
+            tensors, settings = formats.read_safetensors(path)
+            if "mean" in settings:
+                return convert.from_saved(tensors, settings, str(path))
+            return convert.from_imagenet(tensors, str(path))
+    raise InputError(f"{path}: weights must be a .pkl, .pth or .safetensors file")
+
+
+def save_i3d(path: Path, backbone: Backbone) -> None:
+    """Writes a .safetensors file that `load_i3d` reads."""
+    formats.write_safetensors(path, backbone[1], _settings(backbone[0]))
+
+
+def identify(backbone: Backbone) -> str:
+    """A digest of the values and their normalisation, whatever file they came from."""
+    checksum = hashlib.sha256(json.dumps(_settings(backbone[0])).encode())
+    for leaf in jax.tree.leaves(backbone[1]):
+        # Checkpoints keep kernels as out, in, t, h, w, so that order needs no copy.
+        stored = leaf.transpose(4, 3, 0, 1, 2) if leaf.ndim == 5 else leaf
+        checksum.update(np.ascontiguousarray(stored).data)
+    return checksum.hexdigest()[:24]
+
+
+def full_name(weights: str | PathLike[str]) -> str:
+    """A name that means the same from any working directory."""
+    return str(weights if str(weights) in NAMES else Path(weights).expanduser().resolve())
+
+
+def _settings(model: I3DResNet50) -> dict[str, object]:
+    return {"non_local": model.non_local, "mean": model.mean, "std": model.std}
+
+
+def _locate(weights: str) -> Path:
+    if weights in download.KINETICS:
+        return download.fetch_kinetics(weights)
+    if weights == "imagenet":
+        return download.fetch_imagenet()
+    if not (path := Path(weights).expanduser()).is_file():
+        raise InputError(f"{weights}: no such weights; give a file or one of {', '.join(NAMES)}")
+    return path
