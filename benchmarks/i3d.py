@@ -13,7 +13,7 @@ import torch
 from benchmarks import torch_i3d
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, fastest, in_turns
 from vad_jax import FeatureExtractor, parallel
-from vad_jax.families.mil import MIL
+from vad_jax.families.mil import MILRecipe
 from vad_jax.features.extractor import BATCH, inference_form
 from vad_jax.features.segments import join
 from vad_jax.models.convolution import Method, fastest_method
@@ -129,7 +129,7 @@ def modes(options: Options) -> Iterator[Row]:
 def host_to_host(options: Options) -> Iterator[Row]:
     """Through `FeatureExtractor` at its default precision, transfers included."""
     crops = "center" if options.toy else "ten"
-    one, recipe = FeatureExtractor(backbone(), crops, batch_size=1), MIL()
+    one, recipe = FeatureExtractor(backbone(), crops, batch_size=1), MILRecipe()
     bag = jnp.zeros((1, 2048))
     score = parallel.RowMap(recipe.scores, recipe.init(jax.random.key(0), [bag], 2), 1)
     error = distance(one(clips(1)), reference()[4:5] if options.toy else reference(), one.precision)

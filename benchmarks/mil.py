@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, in_turns
 from benchmarks.training import stepper
-from vad_jax.families.mil import MIL
+from vad_jax.families.mil import MILRecipe
 from vad_jax.families.recipe import Variables
 from vad_jax.training.step import initial_state, sample
 
@@ -36,7 +36,7 @@ def torch_loss(model: nn.Module, pairs: Tensor) -> Tensor:
 
 
 def step(options: Options) -> Iterator[Row]:
-    recipe, count = MIL(), 2 if options.toy else MIL.steps_per_dispatch
+    recipe, count = MILRecipe(), 2 if options.toy else MILRecipe.steps_per_dispatch
     bags = np.random.default_rng(0).random((64 if options.toy else 1610, 32, 2048), np.float32) / 26
     labels = np.arange(len(bags)) % 2
     variables = initial_state(recipe, bags, 2).variables

@@ -12,13 +12,21 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
-    """Shows the count, the rate and the time left. Gives the function that adds to the count."""
+def progress(title: str | None, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Shows the count, the rate and the time left. Gives the function that adds to the count.
+
+    Without a title, it shows nothing.
+    """
     from tqdm import tqdm
 
     # A job's log gets a line now and then, where a terminal gets a moving bar.
     interval = 0.2 if sys.stderr.isatty() else LOG_SECONDS
     with tqdm(
-        desc=title, total=total, unit=unit, mininterval=interval, maxinterval=interval
+        desc=title,
+        disable=not title,
+        total=total,
+        unit=unit,
+        mininterval=interval,
+        maxinterval=interval,
     ) as bar:
         yield bar.update

@@ -8,7 +8,7 @@ import numpy as np
 from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError, raise_all
 from vad_jax.families.exchange import Inputs, TrainingSet
-from vad_jax.families.mil import MIL
+from vad_jax.families.mil import MILRecipe
 from vad_jax.features.extract import cached_features
 from vad_jax.features.extractor import FeatureExtractor
 from vad_jax.features.segments import join
@@ -23,8 +23,6 @@ def extracted(
     videos: Sequence[Video], extraction: Extraction, extractor: Callable[[], FeatureExtractor]
 ) -> list[Stored]:
     """The videos' features in the cache, extracting those that it lacks."""
-    absent = [video.source for video in videos if not video.source.exists()]
-    raise_all([f"{source}: no such video; restore it, or pass --features" for source in absent])
     files = cached_features([video.source for video in videos], extraction, extractor)
     return describe([(file,) for file in files])
 
@@ -40,7 +38,9 @@ def load_backbone(extraction: Extraction, weights: str | Path) -> Backbone:
     return backbone
 
 
-def training_set(recipe: MIL, videos: Sequence[Video], features: Sequence[Path]) -> TrainingSet:
+def training_set(
+    recipe: MILRecipe, videos: Sequence[Video], features: Sequence[Path]
+) -> TrainingSet:
     """One bag per video. It reads the videos' labels and never their events."""
     if features:
         folders = [find_features(folder, videos) for folder in features]
@@ -50,11 +50,15 @@ def training_set(recipe: MIL, videos: Sequence[Video], features: Sequence[Path])
         extraction = Extraction(full_name(recipe.weights), identify(loaded), recipe.crops)
         folders = [extracted(videos, extraction, lambda: FeatureExtractor(loaded, recipe.crops))]
 
-    def generate() -> Iterator[tuple[np.ndarray, int]]:
+    def generate() -> Iterator[tuple[int, np.ndarray, int]]:
         problems = []
-        for video, *streams in zip(videos, *folders, strict=True):
+        for place, (video, *streams) in enumerate(zip(videos, *folders, strict=True)):
             try:
-                yield join([s.load() for s in streams], recipe.segments), int(video.anomalous)
+                yield (
+                    place,
+                    join([s.load() for s in streams], recipe.segments),
+                    int(video.anomalous),
+                )
             except InputError as error:
                 problems.append(error)
         raise_all(problems)
@@ -70,7 +74,8 @@ def training_set(recipe: MIL, videos: Sequence[Video], features: Sequence[Path])
     fingerprint = digest("bags", recipe.segments, [v.anomalous for v in videos], states, made)
     channels = tuple(folder[0].channels for folder in folders)
     inputs = Inputs(fingerprint, channels=channels, extractions=extractions)
-    return TrainingSet(inputs, (recipe.segments, sum(channels)), np.float32, generate, backbone)
+    shape = (recipe.segments, sum(channels))
+    return TrainingSet(inputs, shape, np.float32, len(videos), generate, backbone)
 
 
 def _backbone_of(extractions: tuple[Extraction | None, ...]) -> Backbone | None:

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vad_jax.datasets.record import Video
-from vad_jax.families import bags
+from vad_jax.families import bags, windows
+from vad_jax.families.eadn import EADNRecipe
+from vad_jax.families.eadn_scoring import EADNScoring
 from vad_jax.families.exchange import Inputs, Scorer, TrainingSet
-from vad_jax.families.mil import MIL
+from vad_jax.families.mil import MILRecipe
 from vad_jax.families.mil_scoring import MILScoring
 from vad_jax.families.recipe import Recipe, Variables
 
@@ -19,5 +21,6 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    MIL.family: Family(MIL, bags.training_set, MILScoring),
+    MILRecipe.family: Family(MILRecipe, bags.training_set, MILScoring),
+    EADNRecipe.family: Family(EADNRecipe, windows.training_set, EADNScoring),
 }

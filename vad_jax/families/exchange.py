@@ -32,12 +32,17 @@ class Inputs:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`generate` gives each example, of `shape` and `dtype`, with its class. It runs once."""
+    """Examples of one shape: float32 features, or uint8 frames [..., height, width, 3].
+
+    `generate` runs once, in any order. It gives each example's place, which is unique and below
+    `places`, then the example and its class.
+    """
 
     inputs: Inputs
     shape: tuple[int, ...]
     dtype: type[np.generic]
-    generate: Callable[[], Iterator[tuple[np.ndarray, int]]]
+    places: int
+    generate: Callable[[], Iterator[tuple[int, np.ndarray, int]]]
     backbone: Backbone | None = None
 
 

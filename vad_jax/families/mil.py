@@ -17,7 +17,7 @@ from vad_jax.models.crops import Crops
 
 
 @dataclass(frozen=True, kw_only=True)
-class MIL(Recipe):
+class MILRecipe(Recipe):
     """The defaults are the paper's. docs/recipes.md explains each setting."""
 
     family = "mil"

@@ -11,22 +11,24 @@ from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError
 from vad_jax.families import bags
 from vad_jax.families.exchange import Inputs, Scored
-from vad_jax.families.mil import MIL
+from vad_jax.families.mil import MILRecipe
 from vad_jax.families.recipe import Variables
 from vad_jax.features.extract import video_features
 from vad_jax.features.extractor import FeatureExtractor
 from vad_jax.features.segments import join
 from vad_jax.features.sidecar import Extraction
 from vad_jax.features.stored import Stored, find_features
+from vad_jax.video.clips import CLIP
 from vad_jax.video.decode import count_frames
-from vad_jax.video.stream import CLIP
 from vad_jax.video.timeline import Timeline
 
 ROWS = 256  # Per device and call.
 
 
 class MILScoring:
-    def __init__(self, recipe: MIL, variables: Variables, inputs: Inputs, backbone: Path) -> None:
+    def __init__(
+        self, recipe: MILRecipe, variables: Variables, inputs: Inputs, backbone: Path
+    ) -> None:
         self._recipe, self._inputs, self._backbone = recipe, inputs, backbone
         self._score_rows = parallel.RowMap(recipe.scores, variables, ROWS)
 

@@ -1,18 +1,19 @@
 """Videos to features, in memory or in files."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from vad_jax.errors import InputError, raise_all
+from vad_jax.errors import InputError
 from vad_jax.features.extractor import FeatureExtractor
 from vad_jax.features.sidecar import Extraction, Sidecar, read_sidecar, sidecar_path, write_sidecar
 from vad_jax.files import cache_folder, digest, stamp, write_array
 from vad_jax.models.crops import CLIP_SHAPE
 from vad_jax.progress import say
-from vad_jax.video.stream import CLIP, map_clips
+from vad_jax.video.clips import CLIP, Clips
+from vad_jax.video.sources import require_sources
+from vad_jax.video.stream import Stack, collect, map_clips
 from vad_jax.video.timeline import Timeline
 
 
@@ -24,29 +25,18 @@ def video_features(
 ) -> Iterator[tuple[int, np.ndarray, Timeline]]:
     """The index, features [clips, crops, 2048] and timeline of each source, as each finishes.
 
-    `keep` reduces each clip's features as they arrive. Sources that cannot be read are raised
-    together, once the others are done.
+    `keep` reduces each clip's features as they arrive.
     """
-    kept: dict[int, bytearray] = defaultdict(bytearray)  # Grows without a second copy.
-    failures, shape = [], ()
-    for index, item in map_clips(sources, CLIP_SHAPE[1:3], extractor.mapped, title):
-        if isinstance(item, np.ndarray):
-            row = keep(item)
-            kept[index] += row.tobytes()
-            shape = row.shape
-        elif isinstance(item, Timeline):
-            yield index, np.frombuffer(kept.pop(index), np.float32).reshape(-1, *shape), item
-        else:
-            kept.pop(index, None)
-            failures.append(item)
-    raise_all(failures)
+    items = map_clips(extractor.mapped, sources, CLIP_SHAPE[1:3], Clips(), title)
+    return collect(items, lambda: Stack(keep))
 
 
 def extract_files(
     targets: Mapping[Path, Path], extraction: Extraction, extractor: Callable[[], FeatureExtractor]
 ) -> int:
     """Writes each missing or outdated file from its source, and returns how many there were."""
-    stamps = {file: stamp(source) if source.exists() else "" for file, source in targets.items()}
+    require_sources(targets.values())
+    stamps = {file: stamp(source) for file, source in targets.items()}
     files = [file for file in targets if _is_stale(file, extraction, stamps[file])]
     if len(files) < len(targets):
         say(f"{len(targets) - len(files)} of {len(targets)} videos are already extracted")

@@ -1,5 +1,6 @@
 """I3D features of the ten crops of a clip, without ten times the work."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import jax
@@ -47,7 +48,7 @@ def crop_features(model: I3DResNet50, variables: Variables, clips: Array, crops:
     return features.reshape(len(clips), 10, -1)
 
 
-def _crop_stems(stem, views: Array) -> Array:
+def _crop_stems(stem: Callable[[Array], Array], views: Array) -> Array:
     """The pooled stem of each crop, [views, 5, 4, 55, 55, 64], from one stem of each view.
 
     Every offset is even, so a crop's stem is a window of the frame's, except where the crop's

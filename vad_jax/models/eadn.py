@@ -1,11 +1,15 @@
 """EADN: the time-distributed CNN of the paper's Table 2, an LSTM and a classifier."""
 
+from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
+
+from vad_jax.models.convolution import convolve_by_two, pool_by_two
 
 UNITS = 512
 
@@ -16,14 +20,28 @@ class FrameCNN(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        conv = partial(nn.Conv, kernel_size=(3, 3), strides=2, dtype=self.dtype)
-        x = nn.relu(conv(64, name="conv1")(x))
-        x = nn.relu(conv(64, name="conv2")(x))
-        x = nn.max_pool(x, (2, 2), (2, 2))
-        x = nn.relu(conv(128, name="conv3")(x))
-        x = nn.max_pool(x, (2, 2), (2, 2))
-        return lax.collapse(x, 1)
+    def __call__(self, frames: Array) -> Array:
+        conv1, conv2, conv3 = (
+            self._layer(f"conv{n}", *channels)
+            for n, channels in enumerate([(3, 64), (64, 64), (64, 128)], start=1)
+        )
+
+        def features(x: Array) -> Array:
+            x = nn.relu(conv1(x))  # 112 × 112 × 64
+            x = nn.relu(pool_by_two(conv2(x)))  # 56 × 56 × 64, pooled to 28 × 28
+            x = nn.relu(pool_by_two(conv3(x)))  # 14 × 14 × 128, pooled to 7 × 7
+            return lax.collapse(x, 1)
+
+        frames = frames.astype(self.dtype)
+        if jax.default_backend() != "cpu":
+            return features(frames)
+        # A frame at a time stays in cache, and computing it again beats fetching it.
+        return lax.map(jax.checkpoint(lambda frame: features(frame[None])[0]), frames)
+
+    def _layer(self, name: str, inputs: int, outputs: int) -> Callable[[Array], Array]:
+        kernel = self.param(f"{name}_kernel", nn.initializers.he_normal(), (3, 3, inputs, outputs))
+        bias = self.param(f"{name}_bias", nn.initializers.zeros, (outputs,))
+        return lambda x: (convolve_by_two(x, kernel.astype(x.dtype)) + bias).astype(x.dtype)
 
 
 class EADN(nn.Module):

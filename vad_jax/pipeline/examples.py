@@ -1,5 +1,6 @@
 """A training set, prepared once by TFDS and read in any order by tf.data."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from io import StringIO
@@ -14,7 +15,7 @@ from vad_jax.pipeline.tensorflow import tf, tfds
 
 
 class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):
-    """The examples of a `TrainingSet` as ArrayRecords, in the order that it gives them."""
+    """The examples of a `TrainingSet` as ArrayRecords, in the order of their places."""
 
     VERSION = tfds.core.Version("1.0.0")
 
@@ -23,15 +24,17 @@ class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         super().__init__(data_dir=data_dir, file_format="array_record")
 
     def _info(self) -> tfds.core.DatasetInfo:
-        example = tfds.features.Tensor(
-            shape=self._source.shape,
-            dtype=self._source.dtype,
-            encoding=tfds.features.Encoding.BYTES,
-        )
+        shape, dtype = self._source.shape, self._source.dtype
+        if dtype == np.uint8:  # Frames lie one above the other, in one JPEG.
+            example = tfds.features.Image(
+                shape=(math.prod(shape[:-2]), *shape[-2:]), encoding_format="jpeg"
+            )
+        else:
+            example = tfds.features.Tensor(shape=shape, dtype=dtype, encoding="bytes")
         return tfds.core.DatasetInfo(
             builder=self,
             features=tfds.features.FeaturesDict({"example": example, "label": np.int32}),
-            metadata=tfds.core.MetadataDict(labels=[]),
+            metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )
 
@@ -39,9 +42,13 @@ class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         return {"train": self._generate_examples()}
 
     def _generate_examples(self) -> Iterator[tuple[int, Any]]:
-        for index, (example, label) in enumerate(self._source.generate()):
-            self.info.metadata["labels"].append(label)
-            yield index, {"example": example, "label": label}
+        labels, shape = {}, self.info.features["example"].shape
+        for place, example, label in self._source.generate():
+            labels[place] = label
+            # TFDS sorts by key, in buckets that divide 2**128: keys must spread to fit in memory.
+            key = place * 2**128 // self._source.places
+            yield key, {"example": example.reshape(shape), "label": label}
+        self.info.metadata["labels"] = [labels[place] for place in sorted(labels)]
 
 
 class Examples:
@@ -58,7 +65,7 @@ class Examples:
 
     @property
     def nbytes(self) -> int:
-        return len(self.labels) * int(np.prod(self.shape)) * self.dtype.itemsize
+        return len(self.labels) * math.prod(self.shape) * self.dtype.itemsize
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return self.read(np.arange(len(self.labels)))

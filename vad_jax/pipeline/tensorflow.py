@@ -1,5 +1,6 @@
 """TensorFlow and TFDS, imported quietly and kept off the GPUs, whose memory they would take."""
 
+import logging
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -10,5 +11,6 @@ import tensorflow_datasets as tfds
 
 tf.config.set_visible_devices([], "GPU")
 tfds.disable_progress_bar()
+logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS warns of its own deprecated calls.
 
 __all__ = ["tf", "tfds"]

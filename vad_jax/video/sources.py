@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from vad_jax.errors import InputError
+from vad_jax.errors import InputError, raise_all
 
 VIDEO_SUFFIXES = frozenset(
     [
@@ -47,6 +47,17 @@ def find_videos(paths: Iterable[Path]) -> dict[str, Path]:
             found.setdefault(source.resolve(), (source, path.parent if source == path else path))
     names = name_videos(list(found.values()))
     return {name: source for name, (source, _) in zip(names, found.values(), strict=True)}
+
+
+def require_sources(sources: Iterable[Path]) -> None:
+    """Names every missing source before hours are spent on the others."""
+    raise_all(
+        [
+            f"{path}: no such video; restore it, or correct its path"
+            for path in sources
+            if not path.exists()
+        ]
+    )
 
 
 def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:

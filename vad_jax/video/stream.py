@@ -1,59 +1,120 @@
 """Many videos through one compiled function: decoding on all cores, overlapped with compute."""
 
-import math
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext, suppress
-from itertools import islice
+from contextlib import closing, suppress
+from itertools import chain, takewhile
 from pathlib import Path
 from queue import Empty, Queue
 from threading import Event
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from vad_jax.errors import InputError
+from vad_jax.errors import InputError, raise_all
 from vad_jax.parallel import RowMap, overlap
 from vad_jax.progress import progress
-from vad_jax.video.decode import Frame, Size, estimate_seconds, read_frames, to_pixels
-from vad_jax.video.timeline import RATE, Timeline
+from vad_jax.video.clips import Clips, Windows
+from vad_jax.video.decode import Frame, Size, read_frames, to_pixels
+from vad_jax.video.timeline import Timeline
 
-CLIP = 16
-
-# Per source: an array for each clip, in order, then its timeline or else why it failed.
+# A source's index with: an array for each of its clips, in order; then its timeline, or its error.
 Item = tuple[int, np.ndarray | Timeline | InputError]
+T = TypeVar("T", covariant=True)
+
+
+class Collector(Protocol[T]):
+    """Makes one video's result from its clips, as they arrive."""
+
+    def add(self, clip: np.ndarray) -> None: ...
+
+    def finish(self, timeline: Timeline) -> T: ...
+
+
+class Stack:
+    """Collects `keep(clip)` for every clip, without the second copy that joining would make."""
+
+    def __init__(self, keep: Callable[[np.ndarray], np.ndarray] = lambda clip: clip) -> None:
+        self._keep, self._data = keep, bytearray()
+
+    def add(self, clip: np.ndarray) -> None:
+        row = self._keep(clip)
+        self._data += row.tobytes()
+        self._row = np.dtype((row.dtype, row.shape))
+
+    def finish(self, timeline: Timeline) -> np.ndarray:
+        return np.frombuffer(self._data, self._row)
+
+
+def collect(
+    items: Iterable[Item], collector: Callable[[], Collector[T]]
+) -> Iterator[tuple[int, T, Timeline]]:
+    """Each source's index, result and timeline, as it finishes.
+
+    Sources that cannot be read are raised together, once the others are done.
+    """
+    active: dict[int, Collector[T]] = defaultdict(collector)
+    failures = []
+    for index, item in items:
+        if isinstance(item, np.ndarray):
+            active[index].add(item)
+        elif isinstance(item, Timeline):
+            yield index, active.pop(index).finish(item), item
+        else:
+            active.pop(index, None)
+            failures.append(item)
+    raise_all(failures)
 
 
 def map_clips(
-    sources: Sequence[Path], size: Size, compute: RowMap, title: str | None = None
+    compute: RowMap, sources: Sequence[Path], size: Size, cut: Clips | Windows, title: str | None
 ) -> Iterator[Item]:
     """As `read_clips`, with each clip replaced by its row of `compute(clips)`.
 
     Batches are filled across videos. One is computed while the next is gathered and sent.
+    """
+
+    def launch(items: list[Item]) -> Callable[[], list[Item]]:
+        clips = [x for _, x in items if isinstance(x, np.ndarray)]
+        wait = compute.start(np.stack(clips)) if clips else list
+
+        def results() -> list[Item]:
+            rows = iter(wait())
+            return [(i, next(rows) if isinstance(x, np.ndarray) else x) for i, x in items]
+
+        return results
+
+    with closing(_decode(sources, size, cut, ahead=compute.batch)) as stream:
+        items = chain.from_iterable(overlap(map(launch, _batches(stream, compute.batch))))
+        yield from _with_progress(items, sources, cut, title)
+
+
+def read_clips(
+    sources: Sequence[Path], size: Size, cut: Clips | Windows, title: str | None
+) -> Iterator[Item]:
+    """The uint8 clips [frames, height, width, 3] of all sources, interleaved.
+
     With a `title`, it shows progress.
     """
-    total = (
-        sum(math.ceil(round(estimate_seconds(s) * RATE) / CLIP) for s in sources) if title else 0
-    )
-    bar = progress(title, total, "clip") if title else nullcontext(lambda _: None)
-
-    def launch(items: list[Item]) -> Callable[[], tuple[list[Item], np.ndarray]]:
-        clips = [x for _, x in items if isinstance(x, np.ndarray)]
-        wait = compute.start(np.stack(clips)) if clips else lambda: np.empty(0)
-        return lambda: (items, wait())
-
-    with bar as advance, closing(read_clips(sources, size, ahead=compute.batch)) as stream:
-        for items, results in overlap(map(launch, _batches(stream, compute.batch))):
-            advance(len(results))
-            rows = iter(results)
-            yield from ((i, next(rows) if isinstance(x, np.ndarray) else x) for i, x in items)
+    with closing(_decode(sources, size, cut, ahead=1)) as stream:
+        yield from _with_progress(stream, sources, cut, title)
 
 
-def read_clips(sources: Sequence[Path], size: Size, ahead: int = 1) -> Generator[Item, None, None]:
-    """The uint8 clips [16, height, width, 3] of all sources at 30 fps, interleaved.
+def _with_progress(
+    items: Iterator[Item], sources: Sequence[Path], cut: Clips | Windows, title: str | None
+) -> Iterator[Item]:
+    with progress(title, cut.estimate(sources) if title else 0, cut.unit) as advance:
+        for item in items:
+            advance(isinstance(item[1], np.ndarray))
+            yield item
 
-    A source's last clip repeats its final frame. Each item carries the index of its source.
-    """
+
+def _decode(
+    sources: Sequence[Path], size: Size, cut: Clips | Windows, ahead: int
+) -> Generator[Item, None, None]:
+    """Readers decode a video each, and painters turn their clips into pixels."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
@@ -64,8 +125,10 @@ def read_clips(sources: Sequence[Path], size: Size, ahead: int = 1) -> Generator
     def read(index: int) -> None:
         timeline = Timeline()
         try:
-            frames = timeline.resample(read_frames(sources[index], max(1, cores // 2 // readers)))
-            while not stop.is_set() and (clip := list(islice(frames, CLIP))):
+            decoded = read_frames(sources[index], threads=max(1, cores // 2 // readers))
+            shown = timeline.record(takewhile(lambda _: not stop.is_set(), decoded))
+            frames = (frame for frame, n in shown for _ in range(n if cut.resample else 1))
+            for clip in cut(index, frames):
                 queue.put((index, painters.submit(_paint, clip, size)))
             queue.put((index, timeline))
         except Exception as error:
@@ -95,10 +158,9 @@ def read_clips(sources: Sequence[Path], size: Size, ahead: int = 1) -> Generator
 
 
 def _paint(frames: list[Frame], size: Size) -> np.ndarray:
-    clip = np.empty((CLIP, *size, 3), np.uint8)
-    for index in range(CLIP):
-        repeat = index >= len(frames) or (index > 0 and frames[index] is frames[index - 1])
-        clip[index] = clip[index - 1] if repeat else to_pixels(frames[index], size)
+    clip = np.empty((len(frames), *size, 3), np.uint8)
+    for i, frame in enumerate(frames):
+        clip[i] = clip[i - 1] if i and frame is frames[i - 1] else to_pixels(frame, size)
     return clip
 
 
@@ -107,11 +169,10 @@ def _batches(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
     batch: list[Item] = []
     clips = 0
     for item in items:
-        if isinstance(item[1], np.ndarray):
-            if clips == size:
-                yield batch
-                batch, clips = [], 0
-            clips += 1
         batch.append(item)
+        clips += isinstance(item[1], np.ndarray)
+        if clips == size:
+            yield batch
+            batch, clips = [], 0
     if batch:
         yield batch

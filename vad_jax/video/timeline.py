@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -24,15 +25,18 @@ class Timeline:
         self.length = 0  # In ticks.
         self.end = 0.0  # In seconds.
 
-    def resample(self, frames: Iterable[tuple[T, float, float]]) -> Iterator[T]:
-        """The frame on show at each tick, from frames with their start and end times."""
-        held: list[T] = []
-        for frame, start, self.end in frames:
-            yield from self._hold(held, start)
-            held = [frame]
+    def record(self, frames: Iterable[tuple[T, float, float]]) -> Iterator[tuple[T, int]]:
+        """Each frame and the number of ticks that show it, from frames with a start and an end."""
+        for current, following in pairwise(chain(frames, [None])):
+            assert current is not None
+            frame, start, end = current
+            self.end = following[1] if following else end
+            repeats = math.ceil(self.end * RATE - _SLACK) - math.ceil(start * RATE - _SLACK)
+            repeats = min(repeats, MAX_REPEATS) if following or self.length + repeats else 1
             self._times.append(start)
             self._ticks.append(self.length)
-        yield from self._hold(held, self.end, at_least=self.length == 0)
+            self.length += repeats
+            yield frame, repeats
 
     @property
     def times(self) -> np.ndarray:
@@ -47,11 +51,3 @@ class Timeline:
     def frames_per_clip(self, clip: int) -> np.ndarray:
         """How many source frames fall in each clip of `clip` ticks."""
         return np.bincount(self.ticks // clip, minlength=-(-self.length // clip))
-
-    def _hold(self, held: list[T], until: float, at_least: int = 0) -> list[T]:
-        if not held:
-            return []
-        ticks = math.ceil(until * RATE - _SLACK) - math.ceil(self._times[-1] * RATE - _SLACK)
-        ticks = min(max(ticks, at_least), MAX_REPEATS)
-        self.length += ticks
-        return held * ticks

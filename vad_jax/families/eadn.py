@@ -1,0 +1,80 @@
+"""EADN: a classifier of five-frame windows, trained end to end."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from vad_jax.families.recipe import Batch, Recipe, Variables
+from vad_jax.models import EADN
+
+SIZE = 224
+
+
+@dataclass(frozen=True, kw_only=True)
+class EADNRecipe(Recipe):
+    """docs/recipes.md explains each setting."""
+
+    family = "eadn"
+    steps_per_dispatch = 1
+
+    steps: int = 2000
+    batch: int = 8  # Windows.
+    learning_rate: float = 3e-4
+    frames: int = 5
+    windows: int = 128
+    labels: Literal["binary", "classes"] = "binary"
+    shift: int = 32
+    brightness: float = 0.1
+    mode: Literal["dense", "keyframe"] = "dense"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("from 1 to 64", frames=1 <= self.frames <= 64)
+        self.require("at least 1", windows=self.windows >= 1)
+        self.require(f"from 0 to {SIZE - 1}", shift=0 <= self.shift < SIZE)
+        self.require("from 0 to 1", brightness=0 <= self.brightness <= 1)
+
+    def init(self, key: Array, examples: Iterable[np.ndarray], classes: int) -> Variables:
+        return dict(jax.jit(EADN(classes).init)(key, jnp.zeros((1, 2, SIZE, SIZE, 3))))
+
+    def optimizer(self) -> optax.GradientTransformation:
+        warm_up = self.steps // 20
+        rate = optax.warmup_cosine_decay_schedule(0, self.learning_rate, warm_up, self.steps)
+        return optax.adam(rate)
+
+    def sample(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """[batch]: half normal windows, and half spread evenly over the anomaly classes."""
+        anomalies = np.resize(rng.permutation(len(classes) - 1) + 1, self.batch)
+        labels = anomalies * ((np.arange(self.batch) + rng.integers(2)) % 2)
+        return np.array([rng.choice(classes[label]) for label in labels])
+
+    def augment(self, window: Array, key: Array) -> Array:
+        """The same mirroring, shift and change of brightness for each frame of a window."""
+        flip, move, light = jax.random.split(key, 3)
+        window = jnp.where(jax.random.bernoulli(flip), window[:, :, ::-1], window)
+        padded = jnp.pad(window, [(0, 0), (self.shift,) * 2, (self.shift,) * 2, (0, 0)], "reflect")
+        y, x = jax.random.randint(move, (2,), 0, 2 * self.shift + 1)
+        window = lax.dynamic_slice(padded, (0, y, x, 0), window.shape)
+        return window * (1 + self.brightness * jax.random.uniform(light, (), minval=-1))
+
+    def loss(self, variables: Variables, batch: Batch) -> Array:
+        """Eq. 1: the mean cross-entropy."""
+        windows = normalise(jax.vmap(self.augment)(batch.examples, batch.keys))
+        logits = network(variables).apply(variables, windows)
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+        return (losses * batch.real).sum() / self.batch
+
+
+def normalise(pixels: Array) -> Array:
+    """RGB values from 0 to 255 to about zero mean and unit variance."""
+    return (pixels - 114.75) / 57.375
+
+
+def network(variables: Variables) -> EADN:
+    return EADN(classes=len(variables["params"]["logits"]["bias"]))
