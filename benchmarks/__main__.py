@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import torch
 
-from benchmarks import commands, i3d, mil
+from benchmarks import commands, eadn, i3d, mil
 from benchmarks.tables import table
 from benchmarks.timing import GPU, Entry, Options, Row, in_turns
 
@@ -43,6 +43,8 @@ PARTS = {
     "modes": i3d.modes,
     "latency": i3d.host_to_host,
     "mil": mil.step,
+    "eadn": eadn.inference,
+    "eadn-step": eadn.step,
     "methods": i3d.methods,
     "extract": commands.extract,
 }

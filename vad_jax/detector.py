@@ -1,14 +1,16 @@
 """Scoring footage with a trained run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from vad_jax.errors import InputError
 from vad_jax.evaluation.events import Event, find_events
 from vad_jax.families.catalogue import FAMILIES
+from vad_jax.families.eadn import EADNRecipe, Mode
 from vad_jax.runs.folder import BACKBONE, Run, read_model, read_run
 
 
@@ -24,15 +26,19 @@ class Detection:
 class Detector:
     """Scores videos. It compiles on first use, so keep one for many videos."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, mode: Mode | None = None) -> None:
+        if mode is not None:
+            if not isinstance(run.recipe, EADNRecipe):
+                raise InputError(f"{run.folder}: only an EADN run has modes; leave out the mode")
+            run = replace(run, recipe=replace(run.recipe, mode=mode))
         self.run = run
         scorer = FAMILIES[run.recipe.family].scorer
         self.scorer = scorer(run.recipe, read_model(run), run.inputs, run.folder / BACKBONE)
 
     @classmethod
-    def load(cls, run: str | PathLike[str]) -> "Detector":
-        """Opens the folder that `vad-jax train` wrote."""
-        return cls(read_run(Path(run)))
+    def load(cls, run: str | PathLike[str], mode: Mode | None = None) -> "Detector":
+        """Opens the folder that `vad-jax train` wrote. An EADN run can take another `mode`."""
+        return cls(read_run(Path(run)), mode)
 
     def score(self, source: str | PathLike[str]) -> Detection:
         """Scores a video file or a folder of numbered frames."""

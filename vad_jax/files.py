@@ -32,10 +32,26 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def all_below(root: Path, pattern: str) -> list[Path]:
+    """Matches up to two folders down, which is as deep as archives unpack, nearest first."""
+    return [path for depth in range(3) for path in sorted(root.glob("*/" * depth + pattern))]
+
+
 def find_below(root: Path, pattern: str) -> Path | None:
-    """The nearest match up to two folders down, which is as deep as archives unpack."""
-    matches = (path for depth in range(3) for path in sorted(root.glob("*/" * depth + pattern)))
-    return next(matches, None)
+    return next(iter(all_below(root, pattern)), None)
+
+
+def download(url: str, path: Path, way_out: str, sha256: str | None = None) -> None:
+    """Shows progress, and leaves nothing at `path` unless all of the file arrived."""
+    import pooch
+
+    try:
+        with atomic(path) as partial:
+            pooch.HTTPDownloader(progressbar=True)(url, str(partial), None)
+            if sha256 and pooch.file_hash(str(partial)) != sha256:
+                raise InputError(f"{url} does not have the expected checksum; {way_out}")
+    except OSError as error:
+        raise InputError(f"could not download {url} ({type(error).__name__}); {way_out}") from error
 
 
 def read_text(path: Path) -> str:

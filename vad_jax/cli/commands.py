@@ -1,5 +1,6 @@
 """What each command does. Each imports what it needs when it runs."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import jax
 
 from vad_jax import parallel
 from vad_jax.errors import InputError
+from vad_jax.families.eadn import Mode
 from vad_jax.features.extractor import FeatureExtractor, Precision
 from vad_jax.files import cache_folder, write_array, write_json
 from vad_jax.models.crops import Crops
@@ -15,7 +17,7 @@ from vad_jax.video.sources import find_videos
 
 def keep_compiled_programs() -> None:
     """Saves an accelerator's autotuning between commands. On CPUs the cache has bugs (jax#38445)."""
-    if not parallel.on_cpu() and not jax.config.jax_compilation_cache_dir:
+    if not parallel.on_cpu() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
 
 
@@ -45,24 +47,30 @@ def train(
 
 
 def evaluate(
-    run: Path, data: str | None = None, features: Sequence[Path] = (), out: Path | None = None
+    run: Path,
+    data: str | None = None,
+    features: Sequence[Path] = (),
+    out: Path | None = None,
+    mode: Mode | None = None,
 ) -> None:
-    from vad_jax.datasets.read import read_dataset, select
+    from vad_jax.datasets.read import full_name, read_dataset, select
     from vad_jax.detector import Detector
     from vad_jax.evaluation.metrics import compute_metrics
+    from vad_jax.runs.folder import read_run
 
-    detector = Detector.load(run)
-    own = detector.run
+    own = read_run(run)
+    detector = Detector(own, mode)
     own_data = data is None or Path(data).resolve() == Path(own.data).resolve()
     features = features or (own.features if own_data else ())
     same = own_data and [f.resolve() for f in features] == [f.resolve() for f in own.features]
+    same &= detector.run.recipe == own.recipe
     if not same and (out is None or out.resolve() == run.resolve()):
         raise InputError(
-            "eval on other data or features needs --out, to keep the run's own results"
+            "eval with other data, features or mode needs --out, to keep the run's results"
         )
     out = out or run
 
-    videos = read_dataset(Path(data or own.data))
+    videos = read_dataset(own.data if data is None else full_name(data))
     if own_data or videos[0].split:  # Other data with no split is all for testing.
         videos = select(videos, "test", own.recipe.fold if own_data else None)
     if not videos:
@@ -80,20 +88,34 @@ def evaluate(
         print(f"{name:<30}{shown}")
 
 
-def score(run: Path, paths: Sequence[Path], out: Path) -> None:
+def score(run: Path, paths: Sequence[Path], out: Path, mode: Mode | None = None) -> None:
     from vad_jax.detector import Detector
     from vad_jax.evaluation.tables import write_events, write_scores
 
     sources = find_videos(paths)
     names, events = list(sources), {}
     try:
-        for index, found in Detector.load(run).score_many(list(sources.values()), progress=True):
+        for index, found in Detector.load(run, mode).score_many(
+            list(sources.values()), progress=True
+        ):
             write_scores(out / f"{names[index]}.csv", found.times, found.scores)
             events[names[index]] = found.events
     finally:  # A damaged video does not cost the others their events.
         if events:
             write_events(out / "events.json", events)
     print(f"scored {len(events)} videos to {out}, with {sum(map(len, events.values()))} events")
+
+
+def shots(path: Path, out: Path) -> None:
+    from vad_jax.evaluation.shot_files import write_shots
+    from vad_jax.video.shots import find_shots
+
+    videos = find_videos([path])
+    names, sources = list(videos), list(videos.values())
+    for index, found, _ in find_shots(sources, "shots"):
+        folder = out if sources == [path] else out / names[index]
+        write_shots(folder, sources[index], found)
+        print(f"{folder}: {len(found.shots)} shots, {len(found.keyframes)} keyframes")
 
 
 def demo(out: Path) -> None:

@@ -45,9 +45,10 @@ class Train:
     """
 
     recipe: Positional[str]
-    """mil, mil_paper, sultani, or a YAML file."""
+    """mil, mil_paper, sultani, eadn, or a YAML file."""
     data: str
-    """A manifest, a folder of class folders, or the root of a public dataset."""
+    """A manifest, a folder of class folders, a public dataset's root, or ucsd_ped1, ucsd_ped2 or
+    cuhk_avenue, which are downloaded."""
     out: Path
     """The folder for the run."""
     features: tuple[Path, ...] = ()
@@ -66,6 +67,8 @@ class Eval:
     """Other folders of features than the run's own. They need --out."""
     out: Path | None = None
     """The folder for the results, if not the run's."""
+    mode: Literal["dense", "keyframe"] | None = None
+    """For an EADN run: a window per frame, or per keyframe as in the paper."""
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,28 @@ class Score:
     """Video files, folders of numbered frames, or trees of either."""
     out: Path
     """The folder for the tables and events.json."""
+    mode: Literal["dense", "keyframe"] | None = None
+    """For an EADN run: a window per frame, or per keyframe as in the paper."""
+
+
+@dataclass(frozen=True)
+class Shots:
+    """Write a video's shots, its keyframes, and a plot of the differences between frames."""
+
+    path: Positional[Path]
+    """A video file, a folder of numbered frames, or a tree of either."""
+    out: Path
+    """The folder for the results. A tree gets one below it for each video."""
+
+
+Command = Demo | Extract | Train | Eval | Score | Shots
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         command, rest = tyro.cli(
-            Demo | Extract | Train | Eval | Score,
+            Command,
             prog="vad-jax",
             description="Video anomaly detection in JAX.",
             args=arguments,
@@ -113,7 +131,7 @@ def _settings(words: Sequence[str]) -> dict[str, str]:
     return {name: " ".join(values) or "true" for name, values in settings.items()}
 
 
-def _run(command: Demo | Extract | Train | Eval | Score, settings: dict[str, str]) -> None:
+def _run(command: Command, settings: dict[str, str]) -> None:
     from vad_jax.cli import commands
 
     commands.keep_compiled_programs()
@@ -128,3 +146,5 @@ def _run(command: Demo | Extract | Train | Eval | Score, settings: dict[str, str
             commands.evaluate(**vars(command))
         case Score():
             commands.score(**vars(command))
+        case Shots():
+            commands.shots(**vars(command))

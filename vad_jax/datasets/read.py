@@ -2,21 +2,31 @@
 
 from pathlib import Path
 
+from vad_jax.datasets.avenue import read_avenue
 from vad_jax.datasets.folders import read_class_folders
 from vad_jax.datasets.manifest import read_manifest
+from vad_jax.datasets.public import PUBLIC, fetch_dataset
 from vad_jax.datasets.record import Split, Video
 from vad_jax.datasets.splits import assign_fold
 from vad_jax.datasets.ucf_crime import read_ucf_crime
+from vad_jax.datasets.ucsd import read_ucsd
 from vad_jax.errors import InputError
 
 # Each gives None for a folder that is not laid out its way.
-LAYOUTS = (read_ucf_crime, read_class_folders)
+LAYOUTS = (read_ucf_crime, read_ucsd, read_avenue, read_class_folders)
 DEFAULT_FOLD = "1/5"
 
 
-def read_dataset(data: Path) -> list[Video]:
+def full_name(data: str | Path) -> str:
+    """A name that means the same from any working directory. A path that exists wins."""
+    return str(data if data in PUBLIC and not Path(data).exists() else Path(data).absolute())
+
+
+def read_dataset(name: str | Path) -> list[Video]:
+    """The videos of a manifest, a folder or a public dataset, by its `full_name`."""
+    data = fetch_dataset(str(name)) if name in PUBLIC else Path(name)
     if not data.exists():
-        raise InputError(f"{data}: no such manifest or folder")
+        raise InputError(f"{data}: no such manifest or folder, nor one of {', '.join(PUBLIC)}")
     if data.is_file():
         videos = read_manifest(data)
     else:

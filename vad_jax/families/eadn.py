@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,8 @@ from vad_jax.families.recipe import Batch, Recipe, Variables
 from vad_jax.models import EADN
 
 SIZE = 224
+
+Mode = Literal["dense", "keyframe"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +33,14 @@ class EADNRecipe(Recipe):
     labels: Literal["binary", "classes"] = "binary"
     shift: int = 32
     brightness: float = 0.1
-    mode: Literal["dense", "keyframe"] = "dense"
+    mode: Mode = "dense"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("from 1 to 64", frames=1 <= self.frames <= 64)
         self.require("at least 1", windows=self.windows >= 1)
         self.require(f"from 0 to {SIZE - 1}", shift=0 <= self.shift < SIZE)
+        self.require("dense or keyframe", mode=self.mode in get_args(Mode))
         self.require("from 0 to 1", brightness=0 <= self.brightness <= 1)
 
     def init(self, key: Array, examples: Iterable[np.ndarray], classes: int) -> Variables:
@@ -78,3 +81,15 @@ def normalise(pixels: Array) -> Array:
 
 def network(variables: Variables) -> EADN:
     return EADN(classes=len(variables["params"]["logits"]["bias"]))
+
+
+def embed(variables: Variables, pixels: Array) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return jnp.asarray(network(variables).apply(variables, normalise(pixels), method="embed"))
+
+
+def classify(variables: Variables, embedded: Array) -> Array:
+    """The probability of each class but normal."""
+    with jax.default_matmul_precision("highest"):
+        logits = network(variables).apply(variables, embedded, method="classify")
+    return jax.nn.softmax(jnp.asarray(logits))[:, 1:]

@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vad_jax import parallel
 from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError
-from vad_jax.families.eadn import SIZE, EADNRecipe, network, normalise
+from vad_jax.families.eadn import SIZE, EADNRecipe, classify, embed
 from vad_jax.families.exchange import Inputs, Scored
 from vad_jax.families.recipe import Variables
 from vad_jax.families.windows import refuse_features
@@ -22,18 +19,6 @@ from vad_jax.video.stream import Stack, collect, map_clips
 from vad_jax.video.timeline import Timeline
 
 WINDOWS = 128  # Per device and call of the LSTM.
-
-
-def embed(variables: Variables, pixels: Array) -> Array:
-    with jax.default_matmul_precision("highest"):
-        return jnp.asarray(network(variables).apply(variables, normalise(pixels), method="embed"))
-
-
-def classify(variables: Variables, embedded: Array) -> Array:
-    """The probability of each class but normal."""
-    with jax.default_matmul_precision("highest"):
-        logits = network(variables).apply(variables, embedded, method="classify")
-    return jax.nn.softmax(jnp.asarray(logits))[:, 1:]
 
 
 class EADNScoring:

@@ -81,8 +81,8 @@ class MILScoring:
         self, streams: list[np.ndarray], frames: int, counts: np.ndarray | None
     ) -> np.ndarray:
         """`counts` are the frames of each clip, where clips are known."""
-        clips_known = counts is not None and all(len(rows) == len(counts) for rows in streams)
-        if self._recipe.score_clips and clips_known:
+        lengths = {len(rows) for rows in streams}
+        if self._recipe.score_clips and counts is not None and lengths == {len(counts)}:
             return np.repeat(self._score_rows(join(streams, None)), counts)
         scores = self._score_rows(join(streams, self._recipe.segments))
         return scores[np.arange(frames) * len(scores) // frames]

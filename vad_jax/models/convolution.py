@@ -23,7 +23,9 @@ def convolve(x: Array, kernel: Array, strides: Triple, method: Method) -> Array:
     """Convolves `x` [batch, time, height, width, in] with `kernel` [time, height, width, in, out].
 
     Each axis is padded with `size // 2` zeros on both sides, as in PyTorch and Caffe2; XLA's
-    `SAME` is lopsided at stride 2. The result may be float32 where the inputs are narrower.
+    `SAME` is lopsided at stride 2. The result may be float32 where the inputs are narrower, and
+    its leading axes may be merged: a reshape before the bias and the ReLU would stop XLA from
+    fusing them with the convolution.
 
     Methods:
         conv3d: XLA's 3-D convolution: the plain one, and the slowest.
@@ -39,12 +41,10 @@ def convolve(x: Array, kernel: Array, strides: Triple, method: Method) -> Array:
             return _temporal_product(x[:, :, :: strides[1], :: strides[2]], kernel[:, 0, 0])
         if taps > 1:
             x = x[:, :, :: strides[1], :: strides[2]]
-            y = _conv(lax.collapse(x, 2, 4), kernel[:, 0], (1, 1))
-            return y.reshape(*x.shape[:-1], -1)
+            return _conv(lax.collapse(x, 2, 4), kernel[:, 0], (1, 1))
     x, kernel = _taps_as_channels(x, kernel, strides[0])
     spatial = _patch_product if method == "patches" else _conv
-    y = spatial(lax.collapse(x, 0, 2), kernel, strides[1:])
-    return y.reshape(*x.shape[:2], *y.shape[1:])
+    return spatial(lax.collapse(x, 0, 2), kernel, strides[1:])
 
 
 def max_pool(x: Array, window: Triple, strides: Triple) -> Array:
@@ -70,7 +70,8 @@ def convolve_by_two(x: Array, kernel: Array) -> Array:
     x = x.reshape(n, height // 2 + 1, 2, width // 2 + 1, 2 * channels)
     rows = [x[:, :-1, 0], x[:, :-1, 1], x[:, 1:, 0]]
     taps = [part for row in rows for part in (row[:, :, :-1], row[:, :, 1:, :channels])]
-    return _product(jnp.concatenate(taps, axis=-1), lax.collapse(kernel, 0, 3))
+    y = _product(jnp.concatenate(taps, axis=-1), lax.collapse(kernel, 0, 3))
+    return y.reshape(n, height // 2, width // 2, -1)
 
 
 def pool_by_two(x: Array) -> Array:
@@ -91,8 +92,7 @@ def _conv(x: Array, kernel: Array, strides: tuple[int, ...]) -> Array:
 def _product(x: Array, matrix: Array) -> Array:
     # Without a float32 result, a bfloat16 product on a CPU is slower than a float32 one.
     wide = jnp.float32 if jax.default_backend() == "cpu" else None
-    y = jnp.dot(lax.collapse(x, 0, x.ndim - 1), matrix, preferred_element_type=wide)
-    return y.reshape(*x.shape[:-1], -1)
+    return jnp.dot(lax.collapse(x, 0, x.ndim - 1), matrix, preferred_element_type=wide)
 
 
 def _shifts(x: Array, axis: int, size: int, stride: int) -> list[Array]:
@@ -133,8 +133,11 @@ def _temporal_product(x: Array, kernel: Array) -> Array:
     if (taps, x.shape[1]) == (3, 2):  # A third of the taps would meet only padding.
         both = jnp.concatenate([x[:, 0], x[:, 1]], axis=-1)
         halves = [lax.collapse(half, 0, 2) for half in (kernel[1:], kernel[:2])]
-        return jnp.stack([_product(both, half) for half in halves], axis=1)
+        return jnp.stack(
+            [_product(both, half).reshape(len(x), -1, half.shape[1]) for half in halves], axis=1
+        )
     # One product for all taps, then shifts of the outputs, which are narrower than the input.
-    outputs = jnp.split(_product(x, jnp.concatenate(list(kernel), axis=-1)), taps, axis=-1)
+    wide = _product(x, jnp.concatenate(list(kernel), axis=-1)).reshape(*x.shape[:-1], -1)
+    outputs = jnp.split(wide, taps, axis=-1)
     first, *rest = (_shifts(y, 1, taps, 1)[tap] for tap, y in enumerate(outputs))
     return sum(rest, first)

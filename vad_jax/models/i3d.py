@@ -20,19 +20,20 @@ TEMPORAL_KERNELS = ((3, 3, 3), (3, 1, 3, 1), (3, 1, 3, 1, 3, 1), (1, 3, 1))
 
 
 class Conv(nn.Module):
-    """A convolution and its batch norm; with `folded`, the equal convolution with a bias."""
+    """A convolution, its batch norm (a bias, if `folded`), any residual, and a ReLU."""
 
     features: int
     size: Triple = (1, 1, 1)
     strides: Triple = (1, 1, 1)
     bias: bool = False
     norm: bool = True
+    relu: bool = True
     folded: bool = False
     dtype: DTypeLike = jnp.float32
     method: Method = "conv3d"
 
     @nn.compact
-    def __call__(self, x: Array, train: bool = False) -> Array:
+    def __call__(self, x: Array, train: bool = False, residual: Array | None = None) -> Array:
         shape = (*self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", nn.initializers.he_normal(), shape)
         y = convolve(x.astype(self.dtype), kernel.astype(self.dtype), self.strides, self.method)
@@ -40,7 +41,13 @@ class Conv(nn.Module):
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
         if self.norm and not self.folded:
             y = nn.BatchNorm(not train, momentum=0.9, epsilon=EPSILON, name="norm")(y)
-        return y.astype(self.dtype)
+        if residual is not None:
+            y += residual.reshape(y.shape)
+        sizes = [
+            -(-size // stride) for size, stride in zip(x.shape[1:4], self.strides, strict=True)
+        ]
+        y = nn.relu(y) if self.relu else y
+        return y.astype(self.dtype).reshape(len(x), *sizes, self.features)
 
 
 class NonLocal(nn.Module):
@@ -51,7 +58,7 @@ class NonLocal(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         width = x.shape[-1] // 2
-        embed = partial(self.conv, width, bias=True, norm=False)
+        embed = partial(self.conv, width, bias=True, norm=False, relu=False)
         pooled = max_pool(x, (1, 2, 2), (1, 2, 2))
         theta = lax.collapse(embed(name="theta")(x), 1, 4)
         phi = lax.collapse(embed(name="phi")(pooled), 1, 4)
@@ -59,7 +66,7 @@ class NonLocal(nn.Module):
         logits = jnp.matmul(theta, phi.mT, preferred_element_type=jnp.float32) * width**-0.5
         y = jnp.matmul(nn.softmax(logits).astype(g.dtype), g, preferred_element_type=jnp.float32)
         y = y.reshape(*x.shape[:-1], width)
-        return x + self.conv(2 * width, bias=True, name="out")(y, train)
+        return self.conv(2 * width, bias=True, relu=False, name="out")(y, train, residual=x)
 
 
 class Bottleneck(nn.Module):
@@ -72,12 +79,11 @@ class Bottleneck(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         strides = (1, self.stride, self.stride)
-        y = nn.relu(self.conv(self.width, (self.taps, 1, 1), name="conv1")(x, train))
-        y = nn.relu(self.conv(self.width, (1, 3, 3), strides, name="conv2")(y, train))
-        y = self.conv(4 * self.width, name="conv3")(y, train)
-        if x.shape != y.shape:
-            x = self.conv(4 * self.width, strides=strides, name="shortcut")(x, train)
-        x = nn.relu(y + x)
+        y = self.conv(self.width, (self.taps, 1, 1), name="conv1")(x, train)
+        y = self.conv(self.width, (1, 3, 3), strides, name="conv2")(y, train)
+        if x.shape[-1] != 4 * self.width:
+            x = self.conv(4 * self.width, strides=strides, relu=False, name="shortcut")(x, train)
+        x = self.conv(4 * self.width, name="conv3")(y, train, residual=x)
         return NonLocal(self.conv, name="non_local")(x, train) if self.non_local else x
 
 
@@ -135,7 +141,7 @@ class I3DResNet50(nn.Module):
 
     def stem(self, clips: Array, train: bool = False) -> Array:
         """16×224×224×3 to 8×112×112×64."""
-        return nn.relu(self.conv1(clips, train))
+        return self.conv1(clips, train)
 
     def stages(self, x: Array, train: bool = False) -> Array:
         """4×55×55×64 to 2×7×7×2048."""

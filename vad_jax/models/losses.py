@@ -43,7 +43,10 @@ def ranking_loss(
 
 
 def objective(
-    losses: Array, params: Mapping[str, Any], weight_decay: float = 0.01, squared: bool = False
+    losses: Array,
+    params: Mapping[str, Any],
+    weight_decay: float | Array = 0.01,
+    squared: bool = False,
 ) -> Array:
     """Eq. 9: the sum of the pairs' losses, plus μ₃ times one norm over all kernels."""
     kernels = [value for path, value in flatten_dict(params).items() if path[-1] == "kernel"]

@@ -11,10 +11,11 @@ import numpy as np
 
 from vad_jax.families.exchange import TrainingSet
 from vad_jax.files import cache_folder
+from vad_jax.pipeline.ordering import ordered_key
 from vad_jax.pipeline.tensorflow import tf, tfds
 
 
-class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """The examples of a `TrainingSet` as ArrayRecords, in the order of their places."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -45,8 +46,7 @@ class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         labels, shape = {}, self.info.features["example"].shape
         for place, example, label in self._source.generate():
             labels[place] = label
-            # TFDS sorts by key, in buckets that divide 2**128: keys must spread to fit in memory.
-            key = place * 2**128 // self._source.places
+            key = ordered_key(place, self._source.places)
             yield key, {"example": example.reshape(shape), "label": label}
         self.info.metadata["labels"] = [labels[place] for place in sorted(labels)]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
@@ -68,7 +69,7 @@ def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tup
             variables = {**state.variables, "params": optax.apply_updates(params, updates)}
             return State(variables, optimizer_state), loss
 
-        by_step = tuple(field.swapaxes(0, 1) for field in shares)
+        by_step = tuple(jnp.swapaxes(field, 0, 1) for field in shares)
         # Unrolled for one step: on a CPU, a convolution's gradient is ten times slower in a loop.
         return lax.scan(one, state, by_step, unroll=len(by_step[0]) == 1)
 

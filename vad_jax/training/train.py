@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vad_jax.datasets.read import read_dataset, select
+from vad_jax.datasets.read import full_name, read_dataset, select
 from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError
 from vad_jax.families.catalogue import FAMILIES
@@ -16,13 +16,13 @@ from vad_jax.weights.load import save_i3d
 
 def train(recipe: Recipe, data: str | Path, out: Path, features: Sequence[Path] = ()) -> Run:
     """Trains into `out`, or continues the same run there. A finished run is left as it is."""
-    source, features = str(Path(data).absolute()), tuple(f.absolute() for f in features)
+    source, features = full_name(data), tuple(f.absolute() for f in features)
     earlier = _earlier_run(out, _request(recipe, source, features))
     if earlier and earlier.finished:
         say(f"{out} has already finished its {recipe.steps} steps")
         return earlier
 
-    dataset = read_dataset(Path(data))
+    dataset = read_dataset(source)
     videos = select(dataset, "train", recipe.fold)
     _check_classes(videos, data)
     say(f"training on {len(videos)} of {len(dataset)} videos")
@@ -36,6 +36,8 @@ def train(recipe: Recipe, data: str | Path, out: Path, features: Sequence[Path] 
     from vad_jax.training.loop import fit
 
     examples = Examples(training_set)
+    if absent := set(run.inputs.classes) - {run.inputs.classes[n] for n in set(examples.labels)}:
+        raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
     write_config(run)
     if training_set.backbone:
         save_i3d(out / BACKBONE, training_set.backbone)

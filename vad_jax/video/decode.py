@@ -13,6 +13,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
 from vad_jax.errors import InputError
+from vad_jax.progress import say
 from vad_jax.video.sources import frame_files
 from vad_jax.video.timeline import RATE
 
@@ -42,7 +43,7 @@ def read_frames(source: Path, threads: int = 1) -> Iterator[tuple[Frame, float, 
     """Each frame, with its start and its nominal end in seconds after the first frame."""
     if source.is_dir():
         for index, file in enumerate(frame_files(source)):
-            yield file, index / RATE, (index + 1) / RATE
+            yield _stand_in(file), index / RATE, (index + 1) / RATE
         return
     count, origin, time = 0, None, 0.0
     with _open(source) as (container, stream):
@@ -83,7 +84,7 @@ def estimate_seconds(source: Path) -> float:
         return 0
 
 
-def to_pixels(frame: Frame, size: Size) -> np.ndarray:
+def to_pixels(frame: Frame, size: Size | None = None) -> np.ndarray:
     """Upright uint8 RGB [height, width, 3]. Converts before it resizes, as the field does."""
     if isinstance(frame, Path):
         rgb, turns = av.VideoFrame.from_ndarray(_read_image(frame), format="rgb24"), 0
@@ -91,9 +92,9 @@ def to_pixels(frame: Frame, size: Size) -> np.ndarray:
         rgb = _reformatters.colour.reformat(frame, format="rgb24", threads=1)
         turns = round(frame.rotation / 90) % 4
     if turns:
-        upright = np.ascontiguousarray(np.rot90(rgb.to_ndarray(), turns))
+        upright = np.ascontiguousarray(np.rot90(rgb.to_ndarray(), turns), np.uint8)
         rgb = av.VideoFrame.from_ndarray(upright, format="rgb24")
-    height, width = size
+    height, width = size or (rgb.height, rgb.width)
     resized = _reformatters.size.reformat(rgb, width, height, interpolation=_LIKE_PILLOW, threads=1)
     return resized.to_ndarray()
 
@@ -113,6 +114,17 @@ def _open(source: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         if not moving or moving[0].codec_context is None:
             raise InputError(f"{source}: has no video track that FFmpeg can decode")
         yield container, moving[0]
+
+
+def _stand_in(file: Path) -> Path:
+    """One frame of UCSD Ped1 is cut short in the official archive. Dropping it would shift labels."""
+    if file.parts[-2:] == ("Test017", "142.tif"):
+        try:
+            _read_image(file)
+        except InputError:
+            say(f"{file} is truncated, as in UCSD Ped1's archive; repeating frame 141")
+            return file.with_name("141.tif")
+    return file
 
 
 def _read_image(file: Path) -> np.ndarray:

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from vad_jax.errors import InputError
-from vad_jax.files import cache_folder
+from vad_jax.files import atomic, cache_folder, download
+from vad_jax.weights.formats import read_caffe2
 
 _NON_LOCAL_RELEASE = "https://dl.fbaipublicfiles.com/video-nonlocal"
 KINETICS = {
@@ -15,25 +16,19 @@ IMAGENET = "timm/resnet50.tv_in1k"
 
 def fetch_kinetics(name: str) -> Path:
     """Downloads a checkpoint, unless it is cached. Only a file that reads whole is kept."""
-    import pooch
-
-    from vad_jax.weights.formats import read_caffe2
-
-    url = KINETICS[name]
-
-    def download(url: str, partial: str, _: object) -> None:
-        pooch.HTTPDownloader(progressbar=True)(url, partial, None)
-        read_caffe2(Path(partial))
-
-    cache = pooch.create(cache_folder("weights"), "", registry={f"{name}.pkl": None})
-    cache.urls[f"{name}.pkl"] = url
-    try:
-        return Path(cache.fetch(f"{name}.pkl", downloader=download))
-    except (OSError, InputError) as error:
-        raise InputError(
-            f"could not download {url} ({type(error).__name__}); fetch it another way and pass "
-            "--weights FILE, or use --weights imagenet, which sees appearance and little motion"
-        ) from error
+    url, path = KINETICS[name], cache_folder("weights") / f"{name}.pkl"
+    way_out = (
+        "fetch it another way and pass --weights FILE, or use --weights imagenet, "
+        "which sees appearance and little motion"
+    )
+    if not path.exists():
+        with atomic(path) as partial:
+            download(url, partial, way_out)
+            try:
+                read_caffe2(partial)
+            except InputError as error:  # Such as the page that a proxy sends instead.
+                raise InputError(f"{url} did not send a checkpoint; {way_out}") from error
+    return path
 
 
 def fetch_imagenet() -> Path:

@@ -1,0 +1,45 @@
+"""What `vad-jax shots` writes: the list of shots, their keyframes and a plot."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from vad_jax.datasets.numbering import number, to_numbers
+from vad_jax.files import atomic, write_json
+from vad_jax.video.decode import read_frames, to_pixels
+from vad_jax.video.shots import Segmentation
+
+
+def write_shots(out: Path, source: Path, found: Segmentation) -> None:
+    names = {index: f"frame{number(index):07}.jpg" for index in found.keyframes}
+    for earlier in out.glob(f"keyframes/frame{'[0-9]' * 7}.jpg"):
+        earlier.unlink()
+    for index, (frame, _, _) in enumerate(read_frames(source, threads=0)):
+        if index in names:
+            with atomic(out / "keyframes" / names[index]) as partial:
+                Image.fromarray(to_pixels(frame)).save(partial, "JPEG", quality=90)
+    with atomic(out / "differences.png") as partial:
+        _plot(found).savefig(partial, format="png", dpi=150)
+    rows = [
+        dict(zip(("start_frame", "end_frame"), to_numbers(shot.span), strict=True))
+        | {"keyframes": list(map(number, shot.keyframes)), "dynamic": shot.dynamic}
+        for shot in found.shots
+    ]
+    write_json(out / "shots.json", rows)
+
+
+def _plot(found: Segmentation) -> Figure:
+    figure = Figure((9, 3), layout="constrained")
+    axes = figure.subplots()
+    # Drawn at the later frame of each pair, and as the peak of each run of frames in a long video.
+    starts = np.arange(0, len(found.differences), len(found.differences) // 4000 + 1)
+    peaks = np.maximum.reduceat(found.differences, starts)
+    axes.plot(number(1) + starts, peaks, linewidth=0.8, label="χ² difference")
+    axes.axhline(found.threshold, color="tab:red", linestyle="--", label="threshold")
+    cuts = np.array([shot.span[0] for shot in found.shots[1:]], int)
+    axes.plot(number(0) + cuts, found.differences[cuts - 1], "kv", label="cut")
+    axes.set(xlabel="frame", ylim=(0, None))
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return figure
