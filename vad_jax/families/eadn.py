@@ -44,7 +44,7 @@ class EADNRecipe(Recipe):
         self.require("from 0 to 1", brightness=0 <= self.brightness <= 1)
 
     def init(self, key: Array, examples: Iterable[np.ndarray], classes: int) -> Variables:
-        return dict(jax.jit(EADN(classes).init)(key, jnp.zeros((1, 2, SIZE, SIZE, 3))))
+        return dict(jax.jit(EADN(classes).init)(key, jnp.zeros((1, 1, SIZE, SIZE, 3))))
 
     def optimizer(self) -> optax.GradientTransformation:
         warm_up = self.steps // 20

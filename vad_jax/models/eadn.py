@@ -69,10 +69,9 @@ class EADN(nn.Module):
 
     def classify(self, embedded: Array) -> Array:
         """Embedded windows [batch, time, 2048] to logits [batch, classes]."""
-        state, cell = None, jnp.zeros(())
+        state = cell = jnp.zeros((len(embedded), UNITS))
         for gates in jnp.unstack(embedded, axis=1):
-            if state is not None:
-                gates += self.lstm_state(state)
+            gates += self.lstm_state(state)
             write, forget, value, read = jnp.split(gates.astype(jnp.float32), 4, axis=-1)
             cell = nn.sigmoid(forget) * cell + nn.sigmoid(write) * jnp.tanh(value)
             state = nn.sigmoid(read) * jnp.tanh(cell)

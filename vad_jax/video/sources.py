@@ -113,7 +113,7 @@ def name_videos(sources: Sequence[tuple[Path, Path]]) -> list[str]:
 
 def without_suffix(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
-    return stem if stem and dot + suffix.lower() in VIDEO_SUFFIXES else name
+    return stem if stem.strip(".") and dot + suffix.lower() in VIDEO_SUFFIXES else name
 
 
 def _names(source: Path, root: Path) -> list[str]:

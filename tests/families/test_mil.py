@@ -1,0 +1,50 @@
+import jax
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.mil import torch_loss, torch_scorer
+from benchmarks.training import stepper
+from vad_jax.families.mil import MILRecipe
+from vad_jax.runs.recipes import load_recipe
+from vad_jax.training.step import initial_state, sample
+
+BAGS = np.random.default_rng(0).standard_normal((80, 32, 24), np.float32) / 5
+LABELS = np.arange(80) % 2
+
+
+def test_training_follows_pytorch():
+    recipe = MILRecipe(dropout=0)
+    model = torch_scorer(initial_state(recipe, BAGS, 2).variables, 0)
+    optimizer, expected = torch.optim.Adagrad(model.parameters(), 0.001, eps=1e-8), []
+    for index in sample(recipe, LABELS, range(20)).swapaxes(0, 1):
+        optimizer.zero_grad()
+        (loss := torch_loss(model, torch.from_numpy(BAGS[index]))).backward()
+        optimizer.step()
+        expected.append(loss.item())
+    np.testing.assert_allclose(stepper(recipe, BAGS, LABELS, 20)(), expected, rtol=1e-4)
+
+
+def test_sultanis_hinge_meets_every_normal_bag():
+    recipe = load_recipe("sultani", {"dropout": 0, "smoothness": 0, "sparsity": 0})
+    variables = initial_state(recipe, BAGS, 2).variables
+    bags = BAGS[sample(recipe, LABELS, range(1))[:, 0]]
+    tops = np.array(recipe.scores(variables, bags)).max(-1)
+    hinges = sum(np.mean([max(0, 1 - a + n) for n in tops[:, 1]]) for a in tops[:, 0])
+    squares = sum((x**2).sum() for x in jax.tree.leaves(variables) if x.ndim == 2)
+    assert stepper(recipe, BAGS, LABELS, 1)()[0] == pytest.approx(hinges + squares / 1000, 1e-5)
+
+
+def test_batches_depend_on_the_seed_and_the_step_alone():
+    index = sample(MILRecipe(), LABELS, range(5))
+    assert np.array_equal(index[:, 3:], sample(MILRecipe(), LABELS, range(3, 5)))
+    assert not np.array_equal(index, sample(MILRecipe(seed=1), LABELS, range(5)))
+    assert (LABELS[index] == [1, 0]).all()
+    assert len(np.unique(index[:, 0])) == 60
+    assert np.bincount(sample(MILRecipe(), LABELS[:6], range(1)).ravel()).tolist() == [10] * 6
+
+
+def test_standardising_removes_the_training_sets_offset_and_scale():
+    recipe, key = MILRecipe(standardise=True), jax.random.key(0)
+    scores = [recipe.scores(recipe.init(key, bags, 2), bags) for bags in (BAGS, 7 * BAGS + 3)]
+    np.testing.assert_allclose(*scores, atol=1e-4)

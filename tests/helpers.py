@@ -1,0 +1,114 @@
+"""Small videos and datasets, made on the spot."""
+
+import os
+import subprocess
+import sys
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image
+from scipy.io import savemat
+
+from vad_jax.cli.main import main
+
+
+def cli(*words):
+    main([str(word) for word in words])
+
+
+def python(code, *words, **environment):
+    """Runs code in a new process, and gives what it printed."""
+    line = [sys.executable, "-c", code, *map(str, words)]
+    return subprocess.check_output(line, env=os.environ | environment, text=True)
+
+
+def distance(ours, theirs):
+    """The largest relative L2 distance along the last axis."""
+    return (np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)).max()
+
+
+def noise(count, seed=0, size=(48, 64)):
+    return np.random.default_rng(seed).integers(0, 256, (count, *size, 3), np.uint8)
+
+
+def numbered(count):
+    """Frames whose pixels all equal their index."""
+    return (
+        np.zeros((count, 32, 32, 3), np.uint8)
+        + np.arange(count, dtype=np.uint8)[:, None, None, None]
+    )
+
+
+def video(path, frames, rate=30, times=None, codec="libx264rgb", rotation=0, **options):
+    """Lossless by default. `times` are in milliseconds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(f"file:{path}", "w", options=options) as container:
+        lossless = codec == "libx264rgb"
+        stream = container.add_stream(codec, Fraction(rate), {"qp": "0"} if lossless else {})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = "rgb24" if lossless else "yuv420p"
+        if times is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for index, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            frame.pts = index if times is None else times[index]
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def frame_folder(path, frames, name="{}.png"):
+    path.mkdir(parents=True, exist_ok=True)
+    for number, frame in enumerate(frames, start=1):
+        Image.fromarray(frame).save(path / name.format(number))
+    return path
+
+
+def ucsd(root, scene="UCSDped2"):
+    folder = root / "UCSD_Anomaly_Dataset.v1p2" / scene
+    for clip in "Train/Train001", "Train/Train002", "Test/Test001", "Test/Test002":
+        frame_folder(folder / clip, numbered(6)[..., 0], "{:03}.tif")
+        (folder / clip / "._001.tif").write_text("macOS")
+    frame_folder(folder / "Test/Test001_gt", numbered(6)[..., 0], "{:03}.bmp")
+    (folder / f"Test/._{scene}.m").write_text("macOS")
+    (folder / f"Test/{scene}.m").write_text(
+        "TestVideoFile = {};\n"
+        "TestVideoFile{end+1}.gt_frame = [3:6];\n"
+        "TestVideoFile{end+1}.gt_frame = [1:2, 5:5];\n"
+    )
+    return folder
+
+
+def avenue(root):
+    for name in "training_videos/01.avi", "testing_videos/01.avi":
+        video(root / "Avenue Dataset" / name, numbered(6), rate=25, codec="mpeg4")
+    masks = np.empty((1, 6), object)
+    masks[0, :] = [np.eye(4, dtype=np.uint8) * (n in (1, 2, 5)) for n in range(6)]
+    (folder := root / "ground_truth_demo" / "testing_label_mask").mkdir(parents=True)
+    savemat(folder / "1_label.mat", {"volLabel": masks})
+    return root
+
+
+def ucf_crime(root):
+    for name in (
+        "Anomaly-Videos-Part-1/Abuse/Abuse001",
+        "Anomaly-Videos-Part-1/Arson/Arson002",
+        "Training-Normal-Videos-Part-1/Normal_Videos001",
+        "Normal_Videos_for_Event_Recognition/Normal_Videos_003",
+        "Testing_Normal_Videos_Anomaly/Normal_Videos_003",
+    ):
+        video(root / f"{name}_x264.mp4", numbered(6))
+    (lists := root / "Anomaly_Detection_splits").mkdir()
+    (lists / "Anomaly_Train.txt").write_text(
+        "Abuse/Abuse001_x264.mp4\nTraining_Normal_Videos_Anomaly/Normal_Videos001_x264.mp4\n"
+    )
+    (lists / "Anomaly_Test.txt").write_text(
+        "Arson/Arson002_x264.mp4\nTesting_Normal_Videos_Anomaly/Normal_Videos_003_x264.mp4\n"
+    )
+    (root / "Temporal_Anomaly_Annotation_for_Testing_Videos.txt").write_text(
+        "Arson002_x264.mp4  Arson  1  2  5  7  \nNormal_Videos_003_x264.mp4  Normal  -1  -1  -1  -1  \n"
+    )
+    return root

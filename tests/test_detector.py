@@ -1,0 +1,43 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.helpers import cli, noise, video
+from vad_jax import Detector
+
+
+@pytest.fixture(scope="module")
+def root(weights, tmp_path_factory):
+    root = tmp_path_factory.mktemp("detector")
+    for split in "train", "test":
+        video(root / f"data/{split}/normal/a.mp4", noise(10) // 4)
+        video(root / f"data/{split}/glare/a.mp4", noise(12) | 128, rate=25)
+    options = ["--weights", shutil.copy(weights, root), "--crops", "center"]
+    train = ["train", "mil", "--data", root / "data", "--steps", 30]
+    cli(*train, *options, "--out", root / "run")
+    cli("extract", root / "data", *options, "--out", root / "features")
+    cli(*train, "--features", root / "features", "--out", root / "run-of-features")
+    (root / weights.name).unlink()
+    return root
+
+
+@pytest.mark.parametrize("name", ["run", "run-of-features"])
+def test_a_run_scores_video_as_it_evaluates_it(root, name, tmp_path, empty_cache):
+    cli("eval", root / name)
+    expected = np.load(root / name / "scores/test/glare/a.npy")
+    moved = shutil.copytree(root / name, tmp_path / "moved")
+    found = Detector.load(moved).score(root / "data/test/glare/a.mp4")
+    np.testing.assert_allclose(found.scores, expected, atol=1e-6)
+    np.testing.assert_allclose(found.times, np.arange(12) / 25)
+    assert [(e.start, e.end, e.end_time, e.label) for e in found.events] == [(0, 12, 0.48, None)]
+
+
+def test_score_writes_a_row_per_frame_and_names_a_bad_video(root, tmp_path):
+    (tmp_path / "bad.mp4").touch()
+    with pytest.raises(SystemExit, match=r"bad\.mp4"):
+        cli("score", root / "run", tmp_path / "bad.mp4", root / "data/test", "--out", tmp_path)
+    table = np.genfromtxt(tmp_path / "glare/a.csv", delimiter=",", names=True)
+    assert table.dtype.names == ("frame", "time", "score")
+    assert table["frame"].tolist() == list(range(1, 13))
+    assert "glare/a" in (tmp_path / "events.json").read_text()
