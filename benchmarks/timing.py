@@ -61,9 +61,14 @@ def fastest(entries: list[Entry]) -> int:
     return int(np.argmin([min(seconds(e.call) for _ in range(3)) / e.units for e in entries]))
 
 
-def in_turns(work: str, entries: Mapping[str, Entry], rounds: int) -> Iterator[Row]:
-    """Warms each entry up, then times them round by round, so that drift hits all alike."""
-    times = [[seconds(e.call) / e.units for e in entries.values()] for _ in range(rounds + 1)][1:]
+def in_turns(
+    work: str, entries: Mapping[str, Entry], rounds: int, warm: bool = False
+) -> Iterator[Row]:
+    """Warms each entry up if need be, then times them round by round, so drift hits all alike."""
+    times = [
+        [seconds(e.call) / e.units for e in entries.values()] for _ in range(rounds + (not warm))
+    ]
+    times = times[-rounds:]
     for (who, entry), taken in zip(entries.items(), 1e3 * np.transpose(times), strict=True):
         median, worst = np.percentile(taken, [50, 99]).tolist()
         yield {

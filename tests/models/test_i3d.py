@@ -60,7 +60,10 @@ def test_training_uses_and_updates_batch_statistics_as_pytorch_does():
 )
 def test_every_method_equals_pytorch(size, strides, time, backend, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    x, kernel = CLIPS[:, :time, :9, :10], np.float32(np.random.default_rng(1).random((*size, 3, 4)))
+    x, kernel = (
+        CLIPS[:, :time, : 7 + time, :10],
+        np.float32(np.random.default_rng(1).random((*size, 3, 4))),
+    )
     expected = torch.conv3d(
         torch.tensor(x).permute(0, 4, 1, 2, 3),
         torch.tensor(kernel).permute(4, 3, 0, 1, 2),

@@ -27,11 +27,11 @@ class EADNRecipe(Recipe):
 
     steps: int = 2000
     batch: int = 8  # Windows.
-    learning_rate: float = 3e-4
+    learning_rate: float = 1e-4
     frames: int = 5
     windows: int = 128
     labels: Literal["binary", "classes"] = "binary"
-    shift: int = 32
+    shift: int = 8
     brightness: float = 0.1
     mode: Mode = "dense"
 

@@ -29,7 +29,7 @@ def convolve(x: Array, kernel: Array, strides: Triple, method: Method) -> Array:
 
     Methods:
         conv3d: XLA's 3-D convolution: the plain one, and the slowest.
-        conv2d: 2-D convolutions throughout.
+        conv2d: 2-D convolutions throughout, in the shapes that suit cuDNN.
         matmul: matrix products for kernels of one pixel, 2-D convolutions for the rest.
         patches: matrix products throughout.
     """
@@ -43,8 +43,13 @@ def convolve(x: Array, kernel: Array, strides: Triple, method: Method) -> Array:
             x = x[:, :, :: strides[1], :: strides[2]]
             return _conv(lax.collapse(x, 2, 4), kernel[:, 0], (1, 1))
     x, kernel = _taps_as_channels(x, kernel, strides[0])
-    spatial = _patch_product if method == "patches" else _conv
-    return spatial(lax.collapse(x, 0, 2), kernel, strides[1:])
+    x = lax.collapse(x, 0, 2)
+    if method == "patches":
+        return _patch_product(x, kernel, strides[1:])
+    is_stem = (height, width, *strides[1:]) == (7, 7, 2, 2)
+    if method == "conv2d" and is_stem and x.shape[1] % 2 == x.shape[2] % 2 == 0:
+        return _stem_in_blocks(x, kernel)
+    return _conv(x, kernel, strides[1:])
 
 
 def max_pool(x: Array, window: Triple, strides: Triple) -> Array:
@@ -117,6 +122,20 @@ def _taps_as_channels(x: Array, kernel: Array, stride: int) -> tuple[Array, Arra
     x = jnp.stack([x[..., start : start + width + spare] for start in starts], axis=1)
     kernel = lax.collapse(jnp.moveaxis(kernel, 0, 2), 2, 4)
     return x, jnp.pad(kernel, [(0, 0), (0, 0), (0, spare), (0, 0)])
+
+
+def _stem_in_blocks(x: Array, kernel: Array) -> Array:
+    """7×7 at stride 2 as 4×4 over blocks of 2×2, whose 64 channels cuDNN runs twice as fast."""
+
+    def blocks(x: Array) -> Array:
+        n, height, width, _ = x.shape
+        x = x.reshape(n, height // 2, 2, width // 2, -1)
+        return x.swapaxes(2, 3).reshape(n, height // 2, width // 2, -1)
+
+    kernel = blocks(jnp.pad(jnp.moveaxis(kernel, 3, 0), [(0, 0), (1, 0), (1, 0), (0, 0)]))
+    x = jnp.pad(blocks(x), [(0, 0), (2, 1), (2, 1), (0, 0)])
+    layout = ("NHWC", "OHWI", "NHWC")
+    return lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=layout)
 
 
 def _patch_product(x: Array, kernel: Array, strides: tuple[int, ...]) -> Array:
