@@ -1,6 +1,8 @@
 """On real data, with real ImageNet weights. docs/results.md has the full-length figures."""
 
 import json
+import re
+from pathlib import Path
 
 import av
 import numpy as np
@@ -104,3 +106,12 @@ def test_the_demo(data, tmp_path, capsys):
     cli("demo", "--out", tmp_path)
     assert "generated" in capsys.readouterr().out
     assert json.loads((tmp_path / "scored/events.json").read_text())[0]["video"] == "unseen"
+
+
+def test_the_manuals_python_examples(data):
+    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text("utf-8")
+    _, features, models = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(features, names := {})
+    assert names["features"].shape == (1, 10, 2048)
+    exec(models, names)
+    assert distance(names["faster"], names["features"]) < 1e-4

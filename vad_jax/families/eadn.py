@@ -20,7 +20,7 @@ Mode = Literal["dense", "keyframe"]
 
 @dataclass(frozen=True, kw_only=True)
 class EADNRecipe(Recipe):
-    """docs/recipes.md explains each setting."""
+    """The paper gives no training settings. docs/recipes.md explains each setting."""
 
     family = "eadn"
     steps_per_dispatch = 1

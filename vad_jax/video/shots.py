@@ -18,7 +18,7 @@ from vad_jax.video.stream import collect, map_clips
 from vad_jax.video.timeline import Timeline
 
 SIZE, GRID, BINS = 64, 4, 16
-# docs/recipes.md has the measurements behind α and the floor.
+# docs/results.md has the measurements behind α and the floor.
 ALPHA = 2.0
 # Without a cut, the mean and deviation describe only noise, whose peaks would pass for cuts.
 FLOOR = 0.1
