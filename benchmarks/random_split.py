@@ -3,7 +3,7 @@
 python -m benchmarks.random_split DATA
 
 A test window then shares up to four of its five frames with a training window, so the figure
-measures memory, not detection. It is here to show how high that goes; the product has no such split.
+measures memory, not detection. It shows how high that goes; the product has no such split.
 """
 
 import sys

@@ -20,7 +20,7 @@ def cli(*words):
 def python(code, *words, **environment):
     """Runs code in a new process, and gives what it printed."""
     line = [sys.executable, "-c", code, *map(str, words)]
-    return subprocess.check_output(line, env=os.environ | environment, text=True)
+    return subprocess.check_output(line, env=os.environ | environment, text=True, timeout=600)
 
 
 def distance(ours, theirs):
@@ -109,6 +109,7 @@ def ucf_crime(root):
         "Arson/Arson002_x264.mp4\nTesting_Normal_Videos_Anomaly/Normal_Videos_003_x264.mp4\n"
     )
     (root / "Temporal_Anomaly_Annotation_for_Testing_Videos.txt").write_text(
-        "Arson002_x264.mp4  Arson  1  2  5  7  \nNormal_Videos_003_x264.mp4  Normal  -1  -1  -1  -1  \n"
+        "Arson002_x264.mp4  Arson  1  2  5  7  \n"
+        "Normal_Videos_003_x264.mp4  Normal  -1  -1  -1  -1  \n"
     )
     return root

@@ -41,3 +41,18 @@ def test_score_writes_a_row_per_frame_and_names_a_bad_video(root, tmp_path):
     assert table.dtype.names == ("frame", "time", "score")
     assert table["frame"].tolist() == list(range(1, 13))
     assert "glare/a" in (tmp_path / "events.json").read_text()
+
+
+def test_a_namesakes_features_are_not_taken(root, tmp_path):
+    video(tmp_path / "test/normal/a.mp4", noise(10, seed=1))
+    with pytest.raises(SystemExit, match="no features for test/normal/a"):
+        cli(
+            "eval",
+            root / "run",
+            "--data",
+            tmp_path,
+            "--features",
+            root / "features",
+            "--out",
+            tmp_path / "x",
+        )

@@ -65,7 +65,7 @@ def read_text(path: Path) -> str:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_bytes(text.encode())
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
@@ -87,6 +87,23 @@ def check_format(path: Path, found: object, known: int) -> None:
 def digest(*values: Any) -> str:
     """A short name for a combination of plain values."""
     return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:24]
+
+
+def refuse_foreign(path: Path, mark: bytes | None = None) -> None:
+    """Stops before overwriting a file that does not begin as ours do."""
+    if path.exists() and (mark is None or _head(path, len(mark)) != mark):
+        raise InputError(f"{path}: not written by vad_jax; move it or choose another --out")
+
+
+def sample_digest(path: Path) -> str:
+    """Recognises a copy of a file, or of a folder of frames, from its size and first bytes."""
+    files = sorted(path.glob("[!.]*[0-9].*")) if path.is_dir() else [path]
+    return digest(len(files), [(f.stat().st_size, _head(f, 1 << 18).hex()) for f in files[-1:]])
+
+
+def _head(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 def stamp(path: Path) -> str:

@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pytest
 
+from vad_jax import InputError
 from vad_jax.datasets.record import Video
 from vad_jax.evaluation.events import Event, find_events
 from vad_jax.evaluation.metrics import compute_metrics
-from vad_jax.evaluation.tables import write_events
+from vad_jax.evaluation.tables import write_evaluation, write_events, write_scores
 
 NORMAL, FIGHT = Video("n", None, "normal"), Video("f", None, "fight", events=((1, 3),))
 SCORES = [np.array([0.1, 0.5, 0.2, 0.0]), np.array([0.6, 0.9, 0.3])]
@@ -41,3 +42,14 @@ def test_events_name_their_class_and_are_written_from_1(tmp_path):
     assert json.loads(path.read_text()) == [
         {"video": "a", "start_frame": 3, "end_frame": 4} | times
     ]
+
+
+@pytest.mark.parametrize("name", ["v.csv", "events.json", "metrics.json", "scores/v.npy"])
+def test_the_users_own_files_are_not_overwritten(name, tmp_path):
+    (tmp_path / "scores").mkdir()
+    (tmp_path / name).write_text("frame,time,score,notes\n")
+    with pytest.raises(InputError, match="not written by vad_jax"):
+        write_scores(tmp_path / "v.csv", SCORES[0], SCORES[0])
+        write_events(tmp_path / "events.json", {})
+        write_evaluation(tmp_path, {}, {"v": SCORES[0]})
+    assert "notes" in (tmp_path / name).read_text()

@@ -98,3 +98,4 @@ def test_batches_are_balanced():
     np.testing.assert_allclose(
         np.bincount(drawn.ravel()) / drawn.size, [0.5, 0.25, 0.25], atol=0.03
     )
+    assert np.bincount(labels[sample(EADNRecipe(), labels, range(1))[:, 0]]).tolist() == [4, 2, 2]

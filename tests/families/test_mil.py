@@ -32,7 +32,9 @@ def test_sultanis_hinge_meets_every_normal_bag():
     tops = np.array(recipe.scores(variables, bags)).max(-1)
     hinges = sum(np.mean([max(0, 1 - a + n) for n in tops[:, 1]]) for a in tops[:, 0])
     squares = sum((x**2).sum() for x in jax.tree.leaves(variables) if x.ndim == 2)
-    assert stepper(recipe, BAGS, LABELS, 1)()[0] == pytest.approx(hinges + squares / 1000, 1e-5)
+    assert stepper(recipe, BAGS, LABELS, 1)().item() == pytest.approx(
+        float(hinges + squares / 1000), 1e-5
+    )
 
 
 def test_batches_depend_on_the_seed_and_the_step_alone():

@@ -135,3 +135,36 @@ def test_eval_on_other_data(run, tmp_path):
     assert evaluate((5, 16), 80) == 75
     with pytest.raises(SystemExit, match="needs --out"):
         cli("eval", run, "--data", tmp_path / "m.csv")
+
+
+def test_no_training_video_is_ever_tested(bags, run, tmp_path):
+    def tested(*arguments, out="run"):
+        cli("eval", tmp_path / "run", *arguments, "--out", tmp_path / out)
+        return {path.stem for path in (tmp_path / out).glob("scores/*")}
+
+    def manifest(name, numbers):
+        (tmp_path / name).write_text(
+            "path,label\n" + "".join(f"v{n}.mp4,{n % 2}\n" for n in numbers)
+        )
+
+    (tmp_path / "features").symlink_to(bags / "features")
+    manifest("bags.csv", range(20))
+    cli(*command(tmp_path, tmp_path / "run", "--steps=1"))
+    assert len(before := tested()) == 4
+    manifest("bags.csv", range(24))
+    assert tested() == before | {"v20", "v21", "v22", "v23"}
+    manifest("bags.csv", range(20))
+    assert tested() == before
+    manifest("copy.csv", range(20))
+    assert (
+        tested("--data", tmp_path / "copy.csv", "--features", bags / "features", out="x") == before
+    )
+    with pytest.raises(SystemExit, match="keeps its own results"):
+        tested(out=run)
+
+
+def test_one_file_cannot_serve_training_and_test(bags, tmp_path):
+    (tmp_path / "features").symlink_to(bags / "features")
+    (tmp_path / "bags.csv").write_text((bags / "bags.csv").read_text() + "\nnew/v0.mp4,0,test")
+    with pytest.raises(SystemExit, match="matches both v0 and new/v0"):
+        cli(*command(tmp_path, tmp_path / "run"))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import frame_folder, noise, numbered, video
+from tests.helpers import frame_folder, noise, numbered, python, video
 from vad_jax import InputError
 from vad_jax.video.clips import Clips
 from vad_jax.video.stream import Stack, collect, read_clips
@@ -39,7 +39,8 @@ def test_rates_are_resampled_by_timestamp(suffix, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["mp4", "avi", "h264"])
 def test_reordered_frames_keep_their_times(suffix, tmp_path):
-    _, timeline = decode(video(tmp_path / f"v.{suffix}", numbered(90), codec="libx264"))
+    panning = [np.roll(noise(1)[0], n, axis=1) for n in range(90)]
+    _, timeline = decode(video(tmp_path / f"v.{suffix}", panning, codec="libx264"))
     np.testing.assert_allclose(timeline.times, np.arange(90) / 30, atol=1e-3)
 
 
@@ -94,6 +95,24 @@ def test_bad_videos_are_named_after_the_good_ones_finish(tmp_path):
         "3.png: not a",
     ):
         assert part in str(error.value)
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "avi"])
+def test_a_video_that_stops_short_of_its_header_is_damaged(suffix, tmp_path):
+    source = video(tmp_path / f"v.{suffix}", noise(90), codec="mpeg4")
+    source.write_bytes(source.read_bytes()[: source.stat().st_size // 2])
+    with pytest.raises(InputError, match="damaged after frame"):
+        decode(source)
+
+
+def test_a_program_can_end_in_the_middle_of_a_video(tmp_path):
+    code = """
+import pathlib, sys
+from vad_jax.video.stream import Clips, read_clips
+clips = read_clips([pathlib.Path(sys.argv[1])], (8, 8), Clips(), None)
+print(next(clips)[0])
+"""
+    assert python(code, video(tmp_path / "v.mp4", numbered(250))) == "0\n"
 
 
 def test_leaving_early_leaves_no_thread(tmp_path):

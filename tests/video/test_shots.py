@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import cli, noise, video
+from tests.helpers import cli, frame_folder, noise, video
 from vad_jax.video import shots
 
 
@@ -60,3 +60,10 @@ def test_the_command_numbers_the_sources_own_frames(rate, tmp_path):
         picture = Image.open(tmp_path / f"out/keyframes/frame{number:07}.jpg")
         assert np.mean(picture) == pytest.approx(frames[number - 1].mean(), abs=2)
     assert Image.open(tmp_path / "out/differences.png").width > 1000
+
+
+def test_keyframes_never_replace_their_source(tmp_path):
+    source = frame_folder(tmp_path / "keyframes", scene(3, 20), "frame{:07}.jpg")
+    with pytest.raises(SystemExit, match="would overwrite"):
+        cli("shots", source, "--out", tmp_path)
+    assert len(list(source.iterdir())) == 3

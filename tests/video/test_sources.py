@@ -30,3 +30,9 @@ def test_frames_are_in_numeric_order_and_of_one_series(tmp_path):
     touch(tmp_path, "flow_2.jpg")
     with pytest.raises(InputError, match="mixes series"):
         frame_files(tmp_path)
+
+
+def test_a_missing_frame_is_named(tmp_path):
+    touch(tmp_path, *(f"{n}.png" for n in (1, 2, 4, 5, 6)))
+    with pytest.raises(InputError, match=r"2\.png: the next frame is missing"):
+        frame_files(tmp_path)

@@ -10,13 +10,13 @@ from vad_jax import parallel
 from vad_jax.errors import InputError
 from vad_jax.families.eadn import Mode
 from vad_jax.features.extractor import FeatureExtractor, Precision
-from vad_jax.files import cache_folder, write_array, write_json
+from vad_jax.files import cache_folder
 from vad_jax.models.crops import Crops
 from vad_jax.video.sources import find_videos
 
 
 def keep_compiled_programs() -> None:
-    """Saves an accelerator's autotuning between commands. On CPUs the cache has bugs (jax#38445)."""
+    """Saves an accelerator's autotuning between commands. On CPUs it has bugs (jax#38445)."""
     if not parallel.on_cpu() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
 
@@ -42,6 +42,8 @@ def train(
     from vad_jax.runs.recipes import load_recipe
     from vad_jax.training.train import train
 
+    if features and {"weights", "crops"} & set(settings):
+        raise InputError("--features are used as they were made; leave out --weights and --crops")
     train(load_recipe(recipe, settings), data, out, features)
     print(f"the run is in {out}")
 
@@ -53,34 +55,9 @@ def evaluate(
     out: Path | None = None,
     mode: Mode | None = None,
 ) -> None:
-    from vad_jax.datasets.read import full_name, read_dataset, select
-    from vad_jax.detector import Detector
-    from vad_jax.evaluation.metrics import compute_metrics
-    from vad_jax.runs.folder import read_run
+    from vad_jax.training.evaluate import evaluate
 
-    own = read_run(run)
-    detector = Detector(own, mode)
-    own_data = data is None or Path(data).resolve() == Path(own.data).resolve()
-    features = features or (own.features if own_data else ())
-    same = own_data and [f.resolve() for f in features] == [f.resolve() for f in own.features]
-    same &= detector.run.recipe == own.recipe
-    if not same and (out is None or out.resolve() == run.resolve()):
-        raise InputError(
-            "eval with other data, features or mode needs --out, to keep the run's results"
-        )
-    out = out or run
-
-    videos = read_dataset(own.data if data is None else full_name(data))
-    if own_data or videos[0].split:  # Other data with no split is all for testing.
-        videos = select(videos, "test", own.recipe.fold if own_data else None)
-    if not videos:
-        raise InputError(f"{data or own.data}: has no test videos; give some the split `test`")
-    scored = detector.scorer.dataset(videos, features)
-    metrics = compute_metrics(videos, [scores for scores, _ in scored])
-    metrics["videos_with_estimated_frames"] = sum(estimated for _, estimated in scored)
-    for video, (scores, _) in zip(videos, scored, strict=True):
-        write_array(out / "scores" / f"{video.name}.npy", scores)
-    write_json(out / "metrics.json", metrics)
+    metrics = evaluate(run, data, features, out, mode)
     for name, value in metrics.items():
         shown = (
             f"{value:.4f}" if isinstance(value, float) else "undefined" if value is None else value

@@ -110,6 +110,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         if rest and not isinstance(command, Train):
             raise InputError(f"unknown argument {rest[0]}; see vad-jax {arguments[0]} --help")
+        if isinstance(command, Extract | Score) and not command.paths:
+            raise InputError("no video given; name a file or a folder")
         _run(command, _settings(rest))
     except (InputError, OSError) as error:
         sys.exit(f"vad-jax: {error}")

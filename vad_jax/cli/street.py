@@ -15,7 +15,7 @@ WIDTH, HEIGHT, FRAMES = 320, 240, 128
 
 
 def render_dataset(folder: Path) -> tuple[Path, Path]:
-    """Writes 20 labelled videos and one more, unless they are there. Gives the manifest and that."""
+    """Writes 20 labelled videos and an unseen one, if absent. Gives the manifest and the last."""
     rows = ["path,label,split,events"]
     for seed in range(21):
         start = 20 + seed * 7 % 40

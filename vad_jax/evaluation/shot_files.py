@@ -7,18 +7,26 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from vad_jax.datasets.numbering import number, to_numbers
+from vad_jax.errors import InputError
+from vad_jax.evaluation.tables import read_rows
 from vad_jax.files import atomic, write_json
 from vad_jax.video.decode import read_frames, to_pixels
 from vad_jax.video.shots import Segmentation
 
 
 def write_shots(out: Path, source: Path, found: Segmentation) -> None:
-    names = {index: f"frame{number(index):07}.jpg" for index in found.keyframes}
-    for earlier in out.glob(f"keyframes/frame{'[0-9]' * 7}.jpg"):
-        earlier.unlink()
+    def picture(frame_number: int) -> Path:
+        return out / "keyframes" / f"frame{frame_number:07}.jpg"
+
+    if source.resolve() == (out / "keyframes").resolve():
+        raise InputError(f"{source}: its keyframes would overwrite it; choose another --out")
+    for shot in read_rows(out / "shots.json", "keyframes"):
+        for earlier in shot["keyframes"]:
+            picture(earlier).unlink(missing_ok=True)
+    keyframes = set(found.keyframes)
     for index, (frame, _, _) in enumerate(read_frames(source, threads=0)):
-        if index in names:
-            with atomic(out / "keyframes" / names[index]) as partial:
+        if index in keyframes:
+            with atomic(picture(number(index))) as partial:
                 Image.fromarray(to_pixels(frame)).save(partial, "JPEG", quality=90)
     with atomic(out / "differences.png") as partial:
         _plot(found).savefig(partial, format="png", dpi=150)

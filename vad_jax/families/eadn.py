@@ -53,7 +53,7 @@ class EADNRecipe(Recipe):
 
     def sample(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """[batch]: half normal windows, and half spread evenly over the anomaly classes."""
-        anomalies = np.resize(rng.permutation(len(classes) - 1) + 1, self.batch)
+        anomalies = np.resize((rng.permutation(len(classes) - 1) + 1).repeat(2), self.batch)
         labels = anomalies * ((np.arange(self.batch) + rng.integers(2)) % 2)
         return np.array([rng.choice(classes[label]) for label in labels])
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vad_jax.errors import InputError
 from vad_jax.features.extractor import FeatureExtractor
 from vad_jax.features.sidecar import Extraction, Sidecar, read_sidecar, sidecar_path, write_sidecar
-from vad_jax.files import cache_folder, digest, stamp, write_array
+from vad_jax.files import cache_folder, digest, refuse_foreign, sample_digest, stamp, write_array
 from vad_jax.models.crops import CLIP_SHAPE
 from vad_jax.progress import say
 from vad_jax.video.clips import CLIP, Clips
@@ -54,6 +53,7 @@ def extract_files(
             extract.precision,
             source=str(targets[file].resolve()),
             stamp=stamps[file],
+            content=sample_digest(targets[file]),
             frames=len(timeline.times),
             frames_per_clip=timeline.frames_per_clip(CLIP).tolist(),
         )
@@ -75,8 +75,7 @@ def cached_features(
 def _is_stale(file: Path, extraction: Extraction, source_stamp: str) -> bool:
     sidecar = read_sidecar(file)
     if sidecar is None:
-        for path in file, sidecar_path(file):
-            if path.exists():
-                raise InputError(f"{path}: not written by vad_jax; move it or choose another --out")
+        refuse_foreign(file)
+        refuse_foreign(sidecar_path(file))
         return True
     return not file.exists() or (sidecar.extraction, sidecar.stamp) != (extraction, source_stamp)

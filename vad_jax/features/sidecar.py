@@ -31,6 +31,7 @@ class Sidecar:
     precision: str
     source: str
     stamp: str  # Of the source, as it was before it was read.
+    content: str  # Recognises the source wherever it has moved.
     frames: int
     frames_per_clip: list[int]
 

@@ -11,6 +11,7 @@ import numpy as np
 from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError, raise_all
 from vad_jax.features.sidecar import Sidecar, read_sidecar
+from vad_jax.files import sample_digest
 from vad_jax.video.sources import without_suffix
 
 POOLED_ROWS = 32
@@ -44,7 +45,14 @@ class Stored:
 
 
 def find_features(folder: Path, videos: Sequence[Video]) -> list[Stored]:
-    """Each video's features below `folder`. Folders in the name matter only to tell files apart."""
+    """Each video's features below `folder`."""
+    matches = match_features(folder, videos)
+    raise_all([f"{folder}: no features for {v.name}" for v in videos if v not in matches])
+    return describe([matches[video] for video in videos])
+
+
+def match_features(folder: Path, videos: Sequence[Video]) -> dict[Video, tuple[Path, ...]]:
+    """The files of those videos that have any. Folders matter only to tell namesakes apart."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of features")
     index: dict[str, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
@@ -58,16 +66,16 @@ def find_features(folder: Path, videos: Sequence[Video]) -> list[Stored]:
     problems = []
     for video in videos:
         entries = index[without_suffix(Path(video.name).name)]
-        ranks = {entry: _agreement(entry, video) for entry in entries}
-        best = [entry for entry in entries if ranks[entry] == max(ranks.values())]
+        ranks = {e: _agreement(e, folder, video) for e in entries if _could_be_from(e, video)}
+        best = [entry for entry in ranks if ranks[entry] == max(ranks.values())]
         if not best:
-            problems.append(f"{folder}: no features for {video.name}")
-        elif len(best) > 1:
+            continue
+        if len(best) > 1:
             problems.append(f"{best[0]} and {best[1]} both match {video.name}; keep one")
         elif (other := matches.setdefault(tuple(entries[best[0]]), video)) is not video:
             problems.append(f"{best[0]} matches both {other.name} and {video.name}; extract each")
     raise_all(problems)
-    return describe(list(matches))
+    return {video: files for files, video in matches.items()}
 
 
 def describe(entries: Sequence[tuple[Path, ...]]) -> list[Stored]:
@@ -103,11 +111,17 @@ def describe(entries: Sequence[tuple[Path, ...]]) -> list[Stored]:
     ]
 
 
-def _agreement(entry: Path, video: Video) -> tuple[int, bool]:
-    """How many folders above a file are the video's, and whether it names the video's suffix."""
+def _could_be_from(entry: Path, video: Video) -> bool:
+    """Our own files know their source, so a namesake's or a replaced video's are passed over."""
+    sidecar = read_sidecar(entry) if video.source.exists() else None
+    return sidecar is None or sidecar.content == sample_digest(video.source)
+
+
+def _agreement(entry: Path, folder: Path, video: Video) -> tuple[bool, int, bool]:
+    """Whether a file has the video's whole name, how many of its folders, and its suffix."""
     pairs = zip(entry.parts[-2::-1], video.source.absolute().parts[-2::-1], strict=False)
-    same = [ours == theirs for ours, theirs in pairs]
-    return [*same, False].index(False), entry.stem == video.source.name
+    folders = [*(ours == theirs for ours, theirs in pairs), False].index(False)
+    return entry.with_suffix("") == folder / video.name, folders, entry.stem == video.source.name
 
 
 def _crop_axis(shapes: list[tuple[int, ...]], example: Path) -> int | None:

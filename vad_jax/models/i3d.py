@@ -13,7 +13,6 @@ from vad_jax.models.convolution import Method, Triple, convolve, fastest_method,
 
 Variables = Mapping[str, Any]
 
-FEATURES = 2048
 EPSILON = 1e-5
 # The length in time of each bottleneck's first kernel, by stage.
 TEMPORAL_KERNELS = ((3, 3, 3), (3, 1, 3, 1), (3, 1, 3, 1, 3, 1), (1, 3, 1))

@@ -1,5 +1,7 @@
 """The run folder: what was trained, on what, and the result. docs/formats.md lists its files."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -11,13 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 from vad_jax.errors import InputError
 from vad_jax.families.exchange import Inputs
 from vad_jax.families.recipe import Recipe, Variables
-from vad_jax.files import check_format, write_text
+from vad_jax.files import check_format, write_json, write_text
 from vad_jax.runs.recipes import parse_recipe, read_yaml, settings_of
 from vad_jax.weights.formats import read_safetensors, write_safetensors
 
 FORMAT = 1
 CONFIG = "config.yaml"
 MODEL = "model.safetensors"
+TRAINED_ON = "trained_on.json"
 BACKBONE = "backbone.safetensors"
 
 
@@ -57,6 +60,15 @@ def read_run(folder: Path) -> Run:
         return Run(folder, recipe, config["data"], tuple(map(Path, config["features"])), inputs)
     except (KeyError, TypeError, ValidationError) as error:
         raise InputError(f"{path}: damaged, or not a run's; restore it") from error
+
+
+def write_trained_on(run: Run, identities: Mapping[str, str]) -> None:
+    write_json(run.folder / TRAINED_ON, identities)
+
+
+def read_trained_on(run: Run) -> dict[str, str]:
+    """The name and identity of each training video, which no evaluation may test on."""
+    return json.loads((run.folder / TRAINED_ON).read_bytes())
 
 
 def write_model(run: Run, variables: Variables) -> None:

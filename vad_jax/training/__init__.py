@@ -1,1 +1,1 @@
-"""One training loop for every family."""
+"""One training loop and one evaluator for every family."""

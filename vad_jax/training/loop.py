@@ -22,12 +22,12 @@ CHECKPOINT_SECONDS = 60
 HOST_CACHE_BYTES = 2 << 30
 
 
-def fit(run: Run, examples: Examples) -> Variables:
+def fit(run: Run, examples: Examples, resuming: bool) -> Variables:
     """Trains from the run's newest checkpoint to its last step."""
     recipe, update = run.recipe, compile_steps(run.recipe)
     with closing(Checkpoints(run.folder)) as checkpoints:
         start, state = checkpoints.restore(initial_state(recipe, examples, len(run.inputs.classes)))
-        if start:
+        if resuming:
             say(f"resuming from step {start}")
         state, resident = parallel.replicate(state), _resident(examples)
         feed = _feed(recipe, examples, start, streaming=resident is None)
@@ -39,7 +39,10 @@ def fit(run: Run, examples: Examples) -> Variables:
                 done, (steps, shares) = steps, next(feed, (None, None))  # While the devices work.
                 loss, now = float(np.mean(losses)), time.monotonic()
                 if not np.isfinite(loss):
-                    raise InputError(f"the loss is {loss} at step {done.stop}; lower learning_rate")
+                    raise InputError(
+                        f"the loss is {loss} at step {done.stop}; start anew with "
+                        "a lower learning_rate"
+                    )
                 checkpoints.log(done.stop, loss=loss, steps_per_second=len(done) / (now - logged))
                 logged = now
                 advance(len(done))

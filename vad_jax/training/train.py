@@ -5,11 +5,21 @@ from pathlib import Path
 
 from vad_jax.datasets.read import full_name, read_dataset, select
 from vad_jax.datasets.record import Video
+from vad_jax.datasets.splits import identity
 from vad_jax.errors import InputError
 from vad_jax.families.catalogue import FAMILIES
 from vad_jax.families.recipe import Recipe
+from vad_jax.features.stored import match_features
 from vad_jax.progress import say
-from vad_jax.runs.folder import BACKBONE, CONFIG, Run, read_run, write_config, write_model
+from vad_jax.runs.folder import (
+    BACKBONE,
+    CONFIG,
+    Run,
+    read_run,
+    write_config,
+    write_model,
+    write_trained_on,
+)
 from vad_jax.runs.recipes import settings_of
 from vad_jax.weights.load import save_i3d
 
@@ -25,6 +35,8 @@ def train(recipe: Recipe, data: str | Path, out: Path, features: Sequence[Path] 
     dataset = read_dataset(source)
     videos = select(dataset, "train", recipe.fold)
     _check_classes(videos, data)
+    for folder in features:  # No file may stand for both a training and a test video.
+        match_features(folder, dataset)
     say(f"training on {len(videos)} of {len(dataset)} videos")
     training_set = FAMILIES[recipe.family].training_set(recipe, videos, features)
     run = Run(out, recipe, source, features, training_set.inputs)
@@ -39,9 +51,10 @@ def train(recipe: Recipe, data: str | Path, out: Path, features: Sequence[Path] 
     if absent := set(run.inputs.classes) - {run.inputs.classes[n] for n in set(examples.labels)}:
         raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
     write_config(run)
+    write_trained_on(run, {video.name: identity(video) for video in videos})
     if training_set.backbone:
         save_i3d(out / BACKBONE, training_set.backbone)
-    write_model(run, fit(run, examples))
+    write_model(run, fit(run, examples, resuming=earlier is not None))
     return run
 
 

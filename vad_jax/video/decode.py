@@ -1,5 +1,6 @@
 """Decoding a source into timed frames, and frames into RGB pixels."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ Size = tuple[int, int]
 
 # Containers that hold their own pictures. A playlist would make FFmpeg open other files or URLs.
 _OPTIONS = {
-    "format_whitelist": "asf,avi,flv,h264,hevc,matroska,mov,mpeg,mpegts,mpegvideo,ogg",
+    "format_whitelist": "asf,avi,dhav,flv,h264,hevc,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg",
     "protocol_whitelist": "file",
 }
 # From RGB to RGB, these come within 0.12 grey levels of Pillow's bilinear filter, on average.
@@ -45,28 +46,46 @@ def read_frames(source: Path, threads: int = 1) -> Iterator[tuple[Frame, float, 
         for index, file in enumerate(frame_files(source)):
             yield _stand_in(file), index / RATE, (index + 1) / RATE
         return
-    count, origin, time = 0, None, 0.0
+    count, origin, time, reached = 0, None, 0.0, 0.0
     with _open(source) as (container, stream):
         stream.thread_type, stream.thread_count = "AUTO", threads
         period = 1 / float(stream.guessed_rate or stream.average_rate or RATE)
         try:
-            for packet in container.demux(stream):
-                if packet.is_corrupt:
-                    raise _damaged(source, count, "a packet is incomplete")
-                for frame in packet.decode():
-                    expected = time + period if count else 0.0
-                    if frame.pts is None:
-                        time = expected
-                    else:
-                        if origin is None or frame.time - origin < time - 1:  # A clock was reset.
-                            origin = frame.time - expected
-                        time = frame.time - origin if frame.time - origin > time else expected
-                    count += 1
-                    yield frame, time, time + period
-        except av.FFmpegError as error:
-            raise _damaged(source, count, error.strerror) from error
+            for frame, stamp in _stamped(container, stream):
+                expected = time + period if count else 0.0
+                if stamp is not None and (origin is None or stamp - origin < time - 1):
+                    origin = stamp - expected  # The first frame, or a clock that was reset.
+                given = None if stamp is None or origin is None else stamp - origin
+                time = given if given is not None and given > time else expected
+                count, reached = count + 1, time + period + (origin or 0)
+                yield frame, time, time + period
+        except (av.FFmpegError, EOFError) as error:
+            raise _damaged(source, count, getattr(error, "strerror", str(error))) from error
+        if reached < (promised := _promised_end(container, stream)) - max(0.5, 2 * period):
+            raise _damaged(source, count, f"it ends at {reached:.1f} of {promised:.1f} s")
     if not count:
         raise InputError(f"{source}: holds no frames")
+
+
+def _stamped(
+    container: InputContainer, stream: av.VideoStream
+) -> Iterator[tuple[av.VideoFrame, float | None]]:
+    # AVI keeps no times of display, and those that FFmpeg makes up are in the order of decoding.
+    by_decoding, unit = container.format.name == "avi", float(stream.time_base or 0)
+    for packet in container.demux(stream):
+        if packet.is_corrupt:
+            raise EOFError("a packet is incomplete")
+        for frame in packet.decode():
+            stamp = frame.dts if by_decoding else frame.pts
+            yield frame, None if stamp is None else stamp * unit
+
+
+def _promised_end(container: InputContainer, stream: av.VideoStream) -> float:
+    """When the pictures should end, for the containers that FFmpeg lets stop short in silence."""
+    if container.format.name == "avi":
+        return stream.frames * float(stream.time_base or 0)
+    clock = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
+    return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3]) if clock else 0
 
 
 def count_frames(source: Path) -> int:
@@ -117,7 +136,7 @@ def _open(source: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
 
 
 def _stand_in(file: Path) -> Path:
-    """One frame of UCSD Ped1 is cut short in the official archive. Dropping it would shift labels."""
+    """One frame is cut short in UCSD Ped1's archive. Dropping it would shift the labels."""
     if file.parts[-2:] == ("Test017", "142.tif"):
         try:
             _read_image(file)

@@ -6,32 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from vad_jax.errors import InputError, raise_all
 
-VIDEO_SUFFIXES = frozenset(
-    [
-        ".264",
-        ".3gp",
-        ".asf",
-        ".avi",
-        ".flv",
-        ".h264",
-        ".h265",
-        ".hevc",
-        ".m2ts",
-        ".m4v",
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".mts",
-        ".ogv",
-        ".ts",
-        ".webm",
-        ".wmv",
-    ]
-)
+VIDEO_SUFFIXES = frozenset({
+    ".264", ".3gp", ".asf", ".avi", ".dav", ".f4v", ".flv", ".h264", ".h265", ".hevc", ".m2ts",
+    ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob",
+    ".webm", ".wmv",
+})  # fmt: skip
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff"})
 
 
@@ -87,6 +70,13 @@ def frame_files(folder: Path) -> list[Path]:
     if len(series) > 1:
         first, second, *_ = series.values()
         raise InputError(f"{folder}: mixes series of frames ({first}, {second}); keep one a folder")
+    numbers = np.array([_numbers(file.stem)[-1] for file in files], object)
+    steps = np.diff(numbers)
+    # Frames that are taken every so often, or named by their time, have no gaps to speak of.
+    if (steps == 1).sum() > len(steps) / 2 and (gaps := np.flatnonzero(steps > 1)).size:
+        raise InputError(
+            f"{files[gaps[0]]}: the next frame is missing; restore it or renumber them"
+        )
     return files
 
 

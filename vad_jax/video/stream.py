@@ -1,6 +1,7 @@
 """Many videos through one compiled function: decoding on all cores, overlapped with compute."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,7 +9,7 @@ from contextlib import closing, suppress
 from itertools import chain, takewhile
 from pathlib import Path
 from queue import Empty, Queue
-from threading import Event
+from threading import Event, Thread
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -120,7 +121,7 @@ def _decode(
     )
     readers = max(1, min(len(sources), cores // 2))
     queue: Queue[tuple[int, Future[np.ndarray] | Timeline | Exception]] = Queue(ahead + cores)
-    stop, failed = Event(), set[int]()
+    stop, failed, unread = Event(), set[int](), iter(range(len(sources)))
 
     def read(index: int) -> None:
         timeline = Timeline()
@@ -134,8 +135,15 @@ def _decode(
         except Exception as error:
             queue.put((index, error))
 
-    with ThreadPoolExecutor(cores) as painters, ThreadPoolExecutor(readers) as pool:
-        reads = [pool.submit(read, index) for index in range(len(sources))]
+    def read_on() -> None:
+        for index in takewhile(lambda _: not stop.is_set(), unread):
+            read(index)
+
+    # Daemons, so that a program can end with this generator half consumed.
+    threads = [Thread(target=read_on, daemon=True) for _ in range(readers)]
+    with ThreadPoolExecutor(cores) as painters:
+        for thread in threads:
+            thread.start()
         try:
             remaining = len(sources)
             while remaining:
@@ -151,10 +159,9 @@ def _decode(
                 yield index, result
         finally:
             stop.set()
-            pool.shutdown(wait=False, cancel_futures=True)
-            while not all(future.done() for future in reads):  # Unblock the readers.
+            while not sys.is_finalizing() and any(thread.is_alive() for thread in threads):
                 with suppress(Empty):
-                    queue.get(timeout=0.01)
+                    queue.get(timeout=0.01)  # Unblocks a reader.
 
 
 def _paint(frames: list[Frame], size: Size) -> np.ndarray:
