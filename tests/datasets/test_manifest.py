@@ -31,6 +31,8 @@ def read(folder, text):
         CLEAN.replace("in/", "in\\").replace("normal,train", "0,Train"),
         CLEAN.replace("61-180 200-240", '"61–180, 200 - 240"'),
         CLEAN + CLEAN,
+        CLEAN.replace(",240,", ",240.0,").replace("normal", "0.0"),
+        CLEAN.replace("normal", "Normal."),
     ],
 )
 def test_a_manifest_as_people_save_it(text, tmp_path):

@@ -76,7 +76,8 @@ def _video(cells: dict[str, str], folder: Path) -> Video:
         raise ValueError("a row needs a path and a label")
     if cells["split"] and not parse_split(cells["split"]):
         raise ValueError(f"split is {cells['split']!r}; write train or test")
-    if cells["frames"] and not (cells["frames"].isdecimal() and int(cells["frames"])):
+    frames = cells["frames"].removesuffix(".0")  # As pandas writes a column with blanks.
+    if frames and not (frames.isdecimal() and int(frames)):
         raise ValueError(f"frames is {cells['frames']!r}; write a count in plain digits")
     video = Video(
         name="",
@@ -84,7 +85,7 @@ def _video(cells: dict[str, str], folder: Path) -> Video:
         label=parse_label(cells["label"]),
         split=parse_split(cells["split"]),
         events=parse_spans(cells["events"]),
-        frames=int(cells["frames"]) if cells["frames"] else None,
+        frames=int(frames) if frames else None,
         group=cells["group"] or None,
     )
     if video.events and not video.anomalous:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -61,9 +62,11 @@ class Video:
 
 
 def parse_label(text: str) -> str:
-    """`normal` however it is spelt, `anomaly` for 1, and any other class as it is."""
-    text = text.strip()
-    return {NORMAL: NORMAL, "0": NORMAL, ANOMALY: ANOMALY, "1": ANOMALY}.get(text.lower(), text)
+    """`normal` or `anomaly` however they are spelt, and any other class as it is."""
+    word = normalize("NFKC", text).lower().strip(" .")
+    if word in (NORMAL, "0", "0.0", "false"):
+        return NORMAL
+    return ANOMALY if word in (ANOMALY, "1", "1.0", "true") else text.strip()
 
 
 def parse_split(text: str) -> Split | None:
