@@ -6,6 +6,7 @@ learning_rate: 0.001
 segments: 32
 hidden: [256, 16]
 dropout: 0.3
+dropout_per: bag
 within: 1.0
 smoothness: 8.0e-5
 sparsity: 8.0e-5

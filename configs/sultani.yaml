@@ -4,6 +4,7 @@ steps: 20000
 learning_rate: 0.01
 hidden: [512, 32]
 dropout: 0.6
+dropout_per: segment
 all_pairs: true
 within: 0.0
 weight_decay: 0.001

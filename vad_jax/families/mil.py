@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +34,7 @@ class MILRecipe(Recipe):
     score_clips: bool = False
     hidden: tuple[int, ...] = (256, 16)
     dropout: float = 0.3
+    dropout_per: Literal["bag", "segment"] = "bag"
     all_pairs: bool = False
     within: float = 1.0
     smoothness: float = 8e-5
@@ -81,15 +83,21 @@ class MILRecipe(Recipe):
             return jnp.asarray(self.model.apply(variables, features, train, rngs=rngs))
 
     def loss(self, variables: Variables, batch: Batch) -> Array:
-        score = jax.vmap(self.scores, (None, 0, 0))
-        keys = jax.vmap(lambda key: jax.random.split(key, (2, self.segments)))(batch.keys)
-        score_bags = jax.vmap(score, (None, 0, 0))
+        # With a mask per segment, dropout's own noise can open the gap that Eq. 7 asks for, and
+        # training then stalls for thousands of steps.
+        own_masks = self.dropout_per == "segment"
+        shape = (2, self.segments) if own_masks else (2,)
+        keys = jax.vmap(lambda key: jax.random.split(key, shape))(batch.keys)
+        score_bag = jax.vmap(self.scores, (None, 0, 0 if own_masks else None))
+        score_bags = jax.vmap(score_bag, (None, 0, 0))
         anomalous = score_bags(variables, batch.examples[:, 0], keys[:, 0])
         # Only a normal bag's top segment has a gradient. Scoring it again, with the same
         # dropout, halves the backward pass.
         top = score_bags(lax.stop_gradient(variables), batch.examples[:, 1], keys[:, 1]).argmax(1)
-        pair = jnp.arange(len(top))
-        normal = score(variables, batch.examples[pair, 1, top], keys[pair, 1, top])[:, None]
+        tops = (jnp.arange(len(top))[:, None], 1, top[:, None])
+        normal = score_bags(
+            variables, batch.examples[tops], keys[tops] if own_masks else keys[:, 1]
+        )
 
         weights = (self.within, self.smoothness, self.sparsity)
         if self.all_pairs:
