@@ -50,3 +50,12 @@ def test_standardising_removes_the_training_sets_offset_and_scale():
     recipe, key = MILRecipe(standardise=True), jax.random.key(0)
     scores = [recipe.scores(recipe.init(key, bags, 2), bags) for bags in (BAGS, 7 * BAGS + 3)]
     np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+@pytest.mark.parametrize(("dropout_per", "gap_from_noise"), [("bag", False), ("segment", True)])
+def test_dropout_opens_no_gap_within_a_bag(dropout_per, gap_from_noise):
+    """Equal segments owe all of Eq. 7, which is 1 a pair, unless noise tells them apart."""
+    bags = BAGS[:, :1].repeat(32, axis=1)
+    recipes = [MILRecipe(dropout_per=dropout_per, within=weight) for weight in (0, 1)]
+    without, with_it = (stepper(recipe, bags, LABELS, 1)().item() for recipe in recipes)
+    assert (with_it - without < 29.99) == gap_from_noise
