@@ -8,6 +8,7 @@ hidden: [256, 16]
 dropout: 0.3
 dropout_per: bag
 within: 1.0
+within_warm_up: 2000
 smoothness: 8.0e-5
 sparsity: 8.0e-5
 weight_decay: 0.01

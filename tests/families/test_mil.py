@@ -59,3 +59,10 @@ def test_dropout_opens_no_gap_within_a_bag(dropout_per, gap_from_noise):
     recipes = [MILRecipe(dropout_per=dropout_per, within=weight) for weight in (0, 1)]
     without, with_it = (stepper(recipe, bags, LABELS, 1)().item() for recipe in recipes)
     assert (with_it - without < 29.99) == gap_from_noise
+
+
+def test_equation_7_grows_over_its_warm_up():
+    bags, frozen = BAGS[:, :1].repeat(32, axis=1), {"learning_rate": 1e-12}
+    recipes = MILRecipe(within_warm_up=2, **frozen), MILRecipe(within=0, **frozen)
+    with_it, without = (stepper(recipe, bags, LABELS, 4)() for recipe in recipes)
+    np.testing.assert_allclose(with_it - without, [10, 20, 30, 30], atol=1e-3)

@@ -9,7 +9,7 @@ def test_shipped_recipes_survive_a_round_trip():
     assert list(shipped()) == ["eadn", "mil", "mil_paper", "sultani"]
     for recipe in map(load_recipe, shipped()):
         assert parse_recipe(settings_of(recipe), "") == recipe
-    assert load_recipe("mil_paper") == MILRecipe()
+    assert load_recipe("mil_paper") == MILRecipe(within_warm_up=2000)
 
 
 def test_settings_as_people_type_them(tmp_path):

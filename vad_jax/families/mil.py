@@ -19,7 +19,7 @@ from vad_jax.models.crops import Crops
 
 @dataclass(frozen=True, kw_only=True)
 class MILRecipe(Recipe):
-    """The defaults are the paper's. docs/recipes.md explains each setting."""
+    """docs/recipes.md explains each setting."""
 
     family = "mil"
     steps_per_dispatch = 100
@@ -37,6 +37,7 @@ class MILRecipe(Recipe):
     dropout_per: Literal["bag", "segment"] = "bag"
     all_pairs: bool = False
     within: float = 1.0
+    within_warm_up: int = 0
     smoothness: float = 8e-5
     sparsity: float = 8e-5
     weight_decay: float = 0.01
@@ -48,7 +49,7 @@ class MILRecipe(Recipe):
             "at least 1", segments=self.segments >= 1, hidden=min(self.hidden, default=1) >= 1
         )
         self.require("at least 0 and below 1", dropout=0 <= self.dropout < 1)
-        for weight in "within", "smoothness", "sparsity", "weight_decay":
+        for weight in "within", "within_warm_up", "smoothness", "sparsity", "weight_decay":
             self.require("at least 0", **{weight: getattr(self, weight) >= 0})
 
     @property
@@ -99,7 +100,9 @@ class MILRecipe(Recipe):
             variables, batch.examples[tops], keys[tops] if own_masks else keys[:, 1]
         )
 
-        weights = (self.within, self.smoothness, self.sparsity)
+        # Eq. 7 rewards a gap in either direction, so Eq. 6 gets a head start to choose which.
+        within = self.within * jnp.minimum(1, (batch.step + 1) / (self.within_warm_up + 1))
+        weights = (within, self.smoothness, self.sparsity)
         if self.all_pairs:
             pairs = losses.ranking_loss(anomalous[:, None], parallel.gather(normal), *weights)
             per_pair = (pairs * parallel.gather(batch.real)).sum(1) / self.batch

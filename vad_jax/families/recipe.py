@@ -16,11 +16,12 @@ Variables = dict[str, Any]
 
 
 class Batch(NamedTuple):
-    """One device's share of a batch. Every field has the same leading axis."""
+    """One device's share of a batch. Every field but `step` has the same leading axis."""
 
     examples: Array
     labels: Array
     keys: Array  # One per row, the same on any number of devices.
+    step: Array
     real: Array  # 0 for a row that only pads the share.
 
 

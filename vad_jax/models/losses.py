@@ -22,7 +22,7 @@ def within_bag(anomalous: Array) -> Array:
     return jnp.maximum(0, 1 - anomalous.max(-1) + anomalous.min(-1))
 
 
-def ranking_hinge(anomalous: Array, normal: Array, within: float = 1.0) -> Array:
+def ranking_hinge(anomalous: Array, normal: Array, within: float | Array = 1.0) -> Array:
     """Eq. 5: the sum of Eq. 6 and Eq. 7, the latter weighted by `within`."""
     return between_bags(anomalous, normal) + within * within_bag(anomalous)
 
@@ -30,7 +30,7 @@ def ranking_hinge(anomalous: Array, normal: Array, within: float = 1.0) -> Array
 def ranking_loss(
     anomalous: Array,
     normal: Array,
-    within: float = 1.0,
+    within: float | Array = 1.0,
     smoothness: float = 8e-5,
     sparsity: float = 8e-5,
 ) -> Array:

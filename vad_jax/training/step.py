@@ -57,7 +57,7 @@ def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tup
             examples, labels, steps, rows = given
             examples = examples if resident is None else resident[examples]
             batch = Batch(
-                examples, labels, jax.vmap(key)(steps, rows), (rows > 0).astype("float32")
+                examples, labels, jax.vmap(key)(steps, rows), steps[0], (rows > 0).astype("float32")
             )
 
             def part(params: Variables) -> Array:
