@@ -21,7 +21,7 @@ SIZE, GRID, BINS = 64, 4, 16
 # docs/results.md has the measurements behind α and the floor.
 ALPHA = 2.0
 # Without a cut, the mean and deviation describe only noise, whose peaks would pass for cuts.
-FLOOR = 0.1
+FLOOR = 0.2
 MIN_SHOT = 38
 STRETCH = 60  # A longer shot gets a keyframe for each stretch of at most this many frames.
 # Captions and clocks sit at the edges, so the four middle blocks count double.
