@@ -46,10 +46,10 @@ def video(path, frames, rate=30, times=None, codec="libx264rgb", rotation=0, **o
     with av.open(f"file:{path}", "w", options=options) as container:
         lossless = codec == "libx264rgb"
         stream = container.add_stream(codec, Fraction(rate), {"qp": "0"} if lossless else {})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "rgb24" if lossless else "yuv420p"
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.pix_fmt = "rgb24" if lossless else "yuv420p"
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            stream.cctx.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for index, pixels in enumerate(frames):

@@ -48,7 +48,7 @@ def read_frames(source: Path, threads: int = 1) -> Iterator[tuple[Frame, float, 
         return
     count, origin, time, reached = 0, None, 0.0, 0.0
     with _open(source) as (container, stream):
-        stream.thread_type, stream.thread_count = "AUTO", threads
+        stream.cctx.thread_type, stream.cctx.thread_count = "AUTO", threads
         period = 1 / float(stream.guessed_rate or stream.average_rate or RATE)
         try:
             for frame, stamp in _stamped(container, stream):
@@ -123,14 +123,14 @@ def _open(source: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     if not source.is_file():
         raise InputError(f"{source}: no such file or folder")
     try:
-        container = av.open(f"file:{source}", container_options=_OPTIONS, metadata_errors="ignore")
+        container = av.open(f"file:{source}", container_options=_OPTIONS)
     except av.FFmpegError as error:
         raise InputError(f"{source}: not a readable video ({error.strerror})") from error
     with container:
         moving = [
             s for s in container.streams.video if Disposition.attached_pic not in s.disposition
         ]
-        if not moving or moving[0].codec_context is None:
+        if not moving or moving[0].cctx is None:
             raise InputError(f"{source}: has no video track that FFmpeg can decode")
         yield container, moving[0]
 

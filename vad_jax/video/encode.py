@@ -16,6 +16,6 @@ def write_video(path: Path, frames: Iterable[np.ndarray]) -> None:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast"})
         for index, frame in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = frame.shape[:2]
+                stream.cctx.height, stream.cctx.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
