@@ -11,7 +11,8 @@ import torch
 from benchmarks.rival_eadn import TorchEADN, keras_eadn
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, in_turns
 from benchmarks.training import stepper
-from vad_jax.families.eadn import EADNRecipe, classify, embed, normalise
+from vad_jax.families.eadn import EADNRecipe, classify, embed
+from vad_jax.models.eadn import normalise
 from vad_jax.training.step import initial_state
 
 KERAS = not GPU and find_spec("tensorflow") is not None

@@ -1,6 +1,8 @@
 """Devices: the only module that knows how work is spread over them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -9,6 +11,11 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 AXIS = "devices"
+# Each call faults its scratch memory in anew, so less of it is faster.
+CPU_OPTIONS = {
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 T = TypeVar("T")
 
@@ -48,6 +55,10 @@ def split(batch: np.ndarray, size: int | None = None) -> np.ndarray:
     return batch.reshape(devices, size, *batch.shape[1:])
 
 
+def compile_for(mapped: Any, *arguments: Any) -> Callable[..., Any]:
+    return mapped.lower(*arguments).compile(CPU_OPTIONS if on_cpu() else None)
+
+
 class RowMap:
     """Spreads `function(shared, rows)`, which treats each row alone, over the devices.
 
@@ -55,15 +66,26 @@ class RowMap:
     """
 
     def __init__(self, function: Callable[[Any, Array], Array], shared: Any, size: int) -> None:
-        self._mapped = jax.pmap(function, AXIS, in_axes=(None, 0))
+        self._mapped = jax.pmap(function, AXIS, in_axes=(None, 0), devices=jax.local_devices())
         self._shared, self._size = replicate(shared), size
+        self._programs: dict[tuple[Any, ...], Callable[..., Array]] = {}
+        self._threads = ThreadPoolExecutor(2)
         self.batch = size * device_count()
 
     def start(self, rows: np.ndarray) -> Callable[[], np.ndarray]:
         """Starts on up to `batch` rows, and returns a function that waits for their results."""
-        count, result = len(rows), self._mapped(self._shared, split(rows, self._size))
-        result.copy_to_host_async()
-        return lambda: np.asarray(result).reshape(-1, *result.shape[2:])[:count]
+        count, shares = len(rows), split(rows, self._size)
+        if (kind := (shares.shape, shares.dtype)) not in self._programs:
+            self._programs[kind] = compile_for(self._mapped, self._shared, shares)
+        call = partial(self._programs[kind], self._shared, shares)
+
+        def fetch(result: Array) -> np.ndarray:
+            return np.asarray(result).reshape(-1, *result.shape[2:])[:count]
+
+        if on_cpu():  # One call leaves cores idle between operations, which a second one fills.
+            return self._threads.submit(lambda: fetch(call())).result
+        (result := call()).copy_to_host_async()
+        return partial(fetch, result)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The results for any number of rows."""

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tests.helpers import cli, noise, video
 from vad_jax import Detector
 from vad_jax.families import eadn_scoring
-from vad_jax.families.eadn import EADNRecipe, network, normalise
+from vad_jax.families.eadn import EADNRecipe, network
+from vad_jax.models.eadn import normalise
 from vad_jax.families.windows import choose_frames
 from vad_jax.runs.folder import read_model
 from vad_jax.training.step import sample

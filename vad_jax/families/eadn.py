@@ -11,7 +11,7 @@ import optax
 from jax import Array, lax
 
 from vad_jax.families.recipe import Batch, Recipe, Variables
-from vad_jax.models import EADN
+from vad_jax.models.eadn import EADN, normalise
 
 SIZE = 224
 
@@ -74,18 +74,13 @@ class EADNRecipe(Recipe):
         return (losses * batch.real).sum() / self.batch
 
 
-def normalise(pixels: Array) -> Array:
-    """RGB values from 0 to 255 to about zero mean and unit variance."""
-    return (pixels - 114.75) / 57.375
-
-
 def network(variables: Variables) -> EADN:
     return EADN(classes=len(variables["params"]["logits"]["bias"]))
 
 
 def embed(variables: Variables, pixels: Array) -> Array:
     with jax.default_matmul_precision("highest"):
-        return jnp.asarray(network(variables).apply(variables, normalise(pixels), method="embed"))
+        return jnp.asarray(network(variables).apply(variables, pixels, method="embed"))
 
 
 def classify(variables: Variables, embedded: Array) -> Array:

@@ -91,14 +91,16 @@ class MILRecipe(Recipe):
         keys = jax.vmap(lambda key: jax.random.split(key, shape))(batch.keys)
         score_bag = jax.vmap(self.scores, (None, 0, 0 if own_masks else None))
         score_bags = jax.vmap(score_bag, (None, 0, 0))
-        anomalous = score_bags(variables, batch.examples[:, 0], keys[:, 0])
+        (anomalous_bags, normal_bags), keys = (
+            jnp.unstack(batch.examples, axis=1),
+            keys.swapaxes(0, 1),
+        )
+        anomalous = score_bags(variables, anomalous_bags, keys[0])
         # Only a normal bag's top segment has a gradient. Scoring it again, with the same
         # dropout, halves the backward pass.
-        top = score_bags(lax.stop_gradient(variables), batch.examples[:, 1], keys[:, 1]).argmax(1)
-        tops = (jnp.arange(len(top))[:, None], 1, top[:, None])
-        normal = score_bags(
-            variables, batch.examples[tops], keys[tops] if own_masks else keys[:, 1]
-        )
+        top = score_bags(lax.stop_gradient(variables), normal_bags, keys[1]).argmax(1)
+        tops = (jnp.arange(len(top))[:, None], top[:, None])
+        normal = score_bags(variables, normal_bags[tops], keys[1][tops] if own_masks else keys[1])
 
         # Eq. 7 rewards a gap in either direction, so Eq. 6 gets a head start to choose which.
         within = self.within * jnp.minimum(1, (batch.step + 1) / (self.within_warm_up + 1))

@@ -1,5 +1,6 @@
 """Convolutions and pools, and the ways of computing them. Every way gives the same values."""
 
+import math
 from functools import reduce
 from typing import Literal
 
@@ -7,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
+
+from vad_jax.models import winograd
 
 Method = Literal["conv3d", "conv2d", "matmul", "patches"]
 Triple = tuple[int, int, int]
@@ -32,24 +35,30 @@ def convolve(x: Array, kernel: Array, strides: Triple, method: Method) -> Array:
         conv2d: 2-D convolutions throughout, in the shapes that suit cuDNN.
         matmul: matrix products for kernels of one pixel, 2-D convolutions for the rest.
         patches: matrix products throughout.
+
+    The last two are for CPUs, and save products by Winograd's method where that pays.
     """
     if method == "conv3d":
         return _conv(x, kernel, strides)
     taps, height, width = kernel.shape[:3]
-    if height == width == 1 and strides[0] == 1:
-        if method != "conv2d":
-            return _temporal_product(x[:, :, :: strides[1], :: strides[2]], kernel[:, 0, 0])
-        if taps > 1:
-            x = x[:, :, :: strides[1], :: strides[2]]
+    if height == width == 1 and strides[0] == 1 and (taps > 1 or method != "conv2d"):
+        x = x[:, :, :: strides[1], :: strides[2]]
+        if method == "conv2d":
             return _conv(lax.collapse(x, 2, 4), kernel[:, 0], (1, 1))
+        return _temporal_product(x, kernel[:, 0, 0])
+    is_stem = (height, width, *strides[1:]) == (7, 7, 2, 2)
+    if is_stem and method == "matmul":
+        return _stem_by_row_pairs(x, kernel, strides)
     x, kernel = _taps_as_channels(x, kernel, strides[0])
     x = lax.collapse(x, 0, 2)
-    if method == "patches":
-        return _patch_product(x, kernel, strides[1:])
-    is_stem = (height, width, *strides[1:]) == (7, 7, 2, 2)
-    if method == "conv2d" and is_stem and x.shape[1] % 2 == x.shape[2] % 2 == 0:
-        return _stem_in_blocks(x, kernel)
-    return _conv(x, kernel, strides[1:])
+    if method == "conv2d":
+        in_blocks = is_stem and x.shape[1] % 2 == x.shape[2] % 2 == 0
+        return _stem_in_blocks(x, kernel) if in_blocks else _conv(x, kernel, strides[1:])
+    plain = _patch_product if method == "patches" else _conv
+    # With few pixels, transforming the kernel costs more than it saves.
+    if (height, *strides[1:]) == (3, 1, 1) and math.prod(x.shape[:-1]) > 2 * kernel.shape[-1]:
+        return winograd.convolve(x, kernel, lambda rows, tap: plain(rows, tap[None], (1, 1)))
+    return plain(x, kernel, strides[1:])
 
 
 def max_pool(x: Array, window: Triple, strides: Triple) -> Array:
@@ -75,8 +84,7 @@ def convolve_by_two(x: Array, kernel: Array) -> Array:
     x = x.reshape(n, height // 2 + 1, 2, width // 2 + 1, 2 * channels)
     rows = [x[:, :-1, 0], x[:, :-1, 1], x[:, 1:, 0]]
     taps = [part for row in rows for part in (row[:, :, :-1], row[:, :, 1:, :channels])]
-    y = _product(jnp.concatenate(taps, axis=-1), lax.collapse(kernel, 0, 3))
-    return y.reshape(n, height // 2, width // 2, -1)
+    return _product(jnp.concatenate(taps, axis=-1), lax.collapse(kernel, 0, 3))
 
 
 def pool_by_two(x: Array) -> Array:
@@ -97,7 +105,8 @@ def _conv(x: Array, kernel: Array, strides: tuple[int, ...]) -> Array:
 def _product(x: Array, matrix: Array) -> Array:
     # Without a float32 result, a bfloat16 product on a CPU is slower than a float32 one.
     wide = jnp.float32 if jax.default_backend() == "cpu" else None
-    return jnp.dot(lax.collapse(x, 0, x.ndim - 1), matrix, preferred_element_type=wide)
+    y = jnp.dot(lax.collapse(x, 0, x.ndim - 1), matrix, preferred_element_type=wide)
+    return y.reshape(*x.shape[:-1], -1)
 
 
 def _shifts(x: Array, axis: int, size: int, stride: int) -> list[Array]:
@@ -138,6 +147,28 @@ def _stem_in_blocks(x: Array, kernel: Array) -> Array:
     return lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=layout)
 
 
+def _stem_by_row_pairs(x: Array, kernel: Array, strides: Triple) -> Array:
+    """Seven rows at stride 2 are four pairs of rows at stride 1, which Winograd's method takes."""
+
+    def pairs(x: Array) -> Array:
+        """[n, time, height, width, channels] to [n, height / 2, width, time × 2 × channels]."""
+        x = x.astype(jnp.float32).reshape(*x.shape[:2], -1, 2, *x.shape[3:])
+        return lax.collapse(x.transpose(0, 2, 4, 1, 3, 5), 3)
+
+    (time, height), edge, frame = x.shape[1:3], len(kernel) // 2, 2 * x.shape[-1]
+    x = pairs(jnp.pad(x, [(0, 0), (edge, edge), (0, height % 2), (0, 0), (0, 0)]))
+    kernel = pairs(jnp.pad(jnp.moveaxis(kernel, 4, 0), [(0, 0), (0, 0), (1, 0), (0, 0), (0, 0)]))
+    rows, taps = winograd.factors(x, jnp.moveaxis(kernel, 0, 3), tile=4)
+
+    def one_time(start: Array) -> Array:
+        seen = (lax.dynamic_slice_in_dim(x, start, kernel.shape[-1], axis=3) for x in rows)
+        products = [_conv(x, k[None], (1, strides[2])) for x, k in zip(seen, taps, strict=True)]
+        return winograd.combine(products, 4)
+
+    y = lax.map(one_time, frame * jnp.arange(0, time, strides[0]))
+    return y.swapaxes(0, 1)[:, :, : x.shape[1]]
+
+
 def _patch_product(x: Array, kernel: Array, strides: tuple[int, ...]) -> Array:
     rows = _shifts(x, 1, kernel.shape[0], strides[0])
     taps = [tap for row in rows for tap in _shifts(row, 2, kernel.shape[1], strides[1])]
@@ -146,17 +177,11 @@ def _patch_product(x: Array, kernel: Array, strides: tuple[int, ...]) -> Array:
 
 def _temporal_product(x: Array, kernel: Array) -> Array:
     """A k×1×1 convolution; `kernel` is [k, in, out]."""
-    taps = len(kernel)
-    if taps == 1:
+    if len(kernel) == 1:
         return _product(x, kernel[0])
-    if (taps, x.shape[1]) == (3, 2):  # A third of the taps would meet only padding.
-        both = jnp.concatenate([x[:, 0], x[:, 1]], axis=-1)
-        halves = [lax.collapse(half, 0, 2) for half in (kernel[1:], kernel[:2])]
-        return jnp.stack(
-            [_product(both, half).reshape(len(x), -1, half.shape[1]) for half in halves], axis=1
-        )
-    # One product for all taps, then shifts of the outputs, which are narrower than the input.
-    wide = _product(x, jnp.concatenate(list(kernel), axis=-1)).reshape(*x.shape[:-1], -1)
-    outputs = jnp.split(wide, taps, axis=-1)
-    first, *rest = (_shifts(y, 1, taps, 1)[tap] for tap, y in enumerate(outputs))
-    return sum(rest, first)
+    if (len(kernel), x.shape[1]) == (3, 2):  # Karatsuba: three products, where the taps make six.
+        both = _product(x[:, 0] + x[:, 1], kernel[1])[:, None]
+        first = _product(x[:, 1], kernel[2] - kernel[1])[:, None]
+        second = _product(x[:, 0], kernel[0] - kernel[1])[:, None]
+        return both + jnp.where(jnp.arange(2)[:, None, None, None] == 0, first, second)
+    return winograd.convolve(x, kernel, lambda rows, tap: _product(rows, tap))

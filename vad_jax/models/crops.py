@@ -31,25 +31,30 @@ def crop_features(model: I3DResNet50, variables: Variables, clips: Array, crops:
     def stem(x: Array) -> Array:
         return jnp.asarray(model.apply(variables, x, method="stem"))
 
-    def stages(x: Array) -> Array:
-        def run(x: Array) -> Array:
-            return jnp.asarray(model.apply(variables, x, method="stages"))
+    def stages(x: Array, *numbers: int) -> Array:
+        return jnp.asarray(model.apply(variables, x, numbers=numbers, method="stages"))
 
-        if jax.default_backend() == "cpu":  # One at a time keeps activations in cache.
-            return lax.map(lambda one: run(one[None])[0], x)
-        return run(x)
+    def early(views: Array) -> Array:
+        views = model.normalise(views)
+        stems = pool_stem(stem(views)) if crops == "dense" else _crop_stems(stem, views)
+        return _in_cache(lambda x: stages(x, 1, 2), stems)
 
-    views = model.normalise(lax.collapse(jnp.stack([clips, clips[:, :, :, ::-1]], axis=1), 0, 2))
-    if crops == "dense":
-        features = _window_means(stages(pool_stem(stem(views))))
-    else:
-        maps = stages(lax.collapse(_crop_stems(stem, views), 0, 2))
-        features = maps.mean((1, 2, 3), dtype=jnp.float32)
+    # Later stages have more weights than activations, so a view's crops go through together.
+    views = lax.collapse(jnp.stack([clips, clips[:, :, :, ::-1]], axis=1), 0, 2)
+    maps = _in_cache(lambda views: stages(early(views), 3, 4), views)
+    features = _window_means(maps) if crops == "dense" else maps.mean((1, 2, 3), dtype=jnp.float32)
     return features.reshape(len(clips), 10, -1)
 
 
+def _in_cache(function: Callable[[Array], Array], rows: Array) -> Array:
+    """`function(rows)`. A CPU takes one row at a time, which keeps activations in its cache."""
+    if jax.default_backend() != "cpu":
+        return function(rows)
+    return lax.collapse(lax.map(function, rows[:, None]), 0, 2)
+
+
 def _crop_stems(stem: Callable[[Array], Array], views: Array) -> Array:
-    """The pooled stem of each crop, [views, 5, 4, 55, 55, 64], from one stem of each view.
+    """The pooled stem of each crop, [views × 5, 4, 55, 55, 64], from one stem of each view.
 
     Every offset is even, so a crop's stem is a window of the frame's, except where the crop's
     own zero padding reaches. After the pool that is the first row and the first column, which
@@ -76,7 +81,7 @@ def _crop_stems(stem: Callable[[Array], Array], views: Array) -> Array:
         if i in columns:
             window = jnp.concatenate([columns[i], window[:, :, :, 1:]], axis=3)
         stems.append(window)
-    return jnp.stack(stems, axis=1)
+    return lax.collapse(jnp.stack(stems, axis=1), 0, 2)
 
 
 def _window_means(maps: Array) -> Array:

@@ -14,6 +14,11 @@ from vad_jax.models.convolution import convolve_by_two, pool_by_two
 UNITS = 512
 
 
+def normalise(pixels: Array) -> Array:
+    """RGB values from 0 to 255 to about zero mean and unit variance."""
+    return (pixels - 114.75) / 57.375
+
+
 class FrameCNN(nn.Module):
     """Table 2: frames [n, 224, 224, 3] to features [n, 6272]."""
 
@@ -27,12 +32,12 @@ class FrameCNN(nn.Module):
         )
 
         def features(x: Array) -> Array:
+            x = (normalise(x) if x.dtype == jnp.uint8 else x).astype(self.dtype)
             x = nn.relu(conv1(x))  # 112 × 112 × 64
             x = nn.relu(pool_by_two(conv2(x)))  # 56 × 56 × 64, pooled to 28 × 28
             x = nn.relu(pool_by_two(conv3(x)))  # 14 × 14 × 128, pooled to 7 × 7
             return lax.collapse(x, 1)
 
-        frames = frames.astype(self.dtype)
         if jax.default_backend() != "cpu":
             return features(frames)
         # A frame at a time stays in cache, and computing it again beats fetching it.
@@ -45,7 +50,10 @@ class FrameCNN(nn.Module):
 
 
 class EADN(nn.Module):
-    """Windows [batch, time, 224, 224, 3] of about zero mean to float32 logits [batch, classes]."""
+    """Windows [batch, time, 224, 224, 3] to float32 logits [batch, classes].
+
+    Windows are uint8 RGB, or floats of about zero mean, as `normalise` gives.
+    """
 
     classes: int = 2
     dtype: DTypeLike = jnp.float32

@@ -1,6 +1,6 @@
 """I3D-ResNet50: the 32×2 network of "Non-local Neural Networks" (Wang et al., 2018)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -126,9 +126,9 @@ class I3DResNet50(nn.Module):
     def setup(self) -> None:
         method = self.method or fastest_method(self.dtype)
         conv = partial(Conv, folded=self.folded, dtype=self.dtype, method=method)
-        # The stem has too few channels for patches to pay.
-        stem_method = "matmul" if method == "patches" else method
-        self.conv1 = conv(64, (5, 7, 7), (2, 2, 2), method=stem_method)
+        # The stem has too few channels for patches to pay, or a narrow type on a CPU.
+        stem = partial(conv, method="matmul", dtype=jnp.float32) if method == "patches" else conv
+        self.conv1 = stem(64, (5, 7, 7), (2, 2, 2))
         self.stage1 = Stage(conv, 1, self.non_local)
         self.stage2 = Stage(conv, 2, self.non_local)
         self.stage3 = Stage(conv, 3, self.non_local)
@@ -142,13 +142,13 @@ class I3DResNet50(nn.Module):
         """16×224×224×3 to 8×112×112×64."""
         return self.conv1(clips, train)
 
-    def stages(self, x: Array, train: bool = False) -> Array:
-        """4×55×55×64 to 2×7×7×2048."""
-        x = self.stage1(x, train)
-        x = max_pool(x, (2, 1, 1), (2, 1, 1))
-        x = self.stage2(x, train)
-        x = self.stage3(x, train)
-        return self.stage4(x, train)
+    def stages(self, x: Array, train: bool = False, numbers: Sequence[int] = (1, 2, 3, 4)) -> Array:
+        """4×55×55×64 to 2×7×7×2048, or through some of the stages alone."""
+        for number in numbers:
+            x = getattr(self, f"stage{number}")(x, train)
+            if number == 1:
+                x = max_pool(x, (2, 1, 1), (2, 1, 1))
+        return x
 
     @nn.nowrap
     def normalise(self, pixels: Array) -> Array:

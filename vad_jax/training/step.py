@@ -55,7 +55,7 @@ def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tup
 
         def one(state: State, given: tuple[Array, ...]) -> tuple[State, Array]:
             examples, labels, steps, rows = given
-            examples = examples if resident is None else resident[examples]
+            examples = examples if resident is None else _fetch(resident, examples)
             batch = Batch(
                 examples, labels, jax.vmap(key)(steps, rows), steps[0], (rows > 0).astype("float32")
             )
@@ -74,3 +74,10 @@ def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tup
         return lax.scan(one, state, by_step, unroll=len(by_step[0]) == 1)
 
     return parallel.map_update(run)
+
+
+def _fetch(resident: Array, index: Array) -> Array:
+    """`resident[index]`, a column at a time: a loss that parts the columns then copies nothing."""
+    if index.ndim == 1:
+        return resident[index]
+    return jnp.stack([_fetch(resident, column) for column in index.T], axis=1)
