@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from vad_jax.video.decode import read_frames, to_pixels
+from vad_jax.video.decode import read_frames
 from vad_jax.video.encode import write_video
+from vad_jax.video.pixels import to_pixels
 from vad_jax.video.shots import ALPHA, FLOOR, cut_threshold, find_shots, shot_starts
 from vad_jax.video.sources import find_videos
 

@@ -20,7 +20,7 @@ KERAS = not GPU and find_spec("tensorflow") is not None
 
 def inference(options: Options) -> Iterator[Row]:
     """The paper's unit, 32 frames, as one window on the device. All are in full float32."""
-    variables = initial_state(EADNRecipe(), [], 2).variables
+    variables = initial_state(EADNRecipe(), [], np.arange(2)).variables
     pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 224, 224, 3), np.uint8)
     inputs = torch.from_numpy(normalise(pixels)).float()
     model = TorchEADN(variables).requires_grad_(False)
@@ -48,7 +48,7 @@ def step(options: Options) -> Iterator[Row]:
     recipe = EADNRecipe(batch=2 if options.toy else 16)
     pixels = np.random.default_rng(0).integers(0, 256, (recipe.batch, 5, 224, 224, 3), np.uint8)
     inputs, labels = normalise(pixels).astype(np.float32), np.arange(recipe.batch) % 2
-    variables = initial_state(recipe, [], 2).variables
+    variables = initial_state(recipe, [], np.arange(2)).variables
     torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = True
     model = TorchEADN(variables).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)

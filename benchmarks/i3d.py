@@ -131,7 +131,7 @@ def host_to_host(options: Options) -> Iterator[Row]:
     crops = "center" if options.toy else "ten"
     one, recipe = FeatureExtractor(backbone(), crops, batch_size=1), MILRecipe()
     bag = jnp.zeros((1, 2048))
-    score = parallel.RowMap(recipe.scores, recipe.init(jax.random.key(0), [bag], 2), 1)
+    score = parallel.RowMap(recipe.scores, recipe.init(jax.random.key(0), [bag], np.arange(1)), 1)
     error = distance(one(clips(1)), reference()[4:5] if options.toy else reference(), one.precision)
     entry = Entry(lambda: score(join([one(clips(1)).mean(1)], None)), error=error)
     who = f"vad_jax, {one.precision}"

@@ -39,7 +39,7 @@ def step(options: Options) -> Iterator[Row]:
     recipe, count = MILRecipe(), 2 if options.toy else MILRecipe.steps_per_dispatch
     bags = np.random.default_rng(0).random((64 if options.toy else 1610, 32, 2048), np.float32) / 26
     labels = np.arange(len(bags)) % 2
-    variables = initial_state(recipe, bags, 2).variables
+    variables = initial_state(recipe, bags, labels).variables
     index = torch.from_numpy(sample(recipe, labels, range(count))).to(DEVICE).unbind(1)
     on_device = torch.from_numpy(bags).to(DEVICE)
 

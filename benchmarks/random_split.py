@@ -21,7 +21,8 @@ from vad_jax.evaluation.metrics import compute_metrics
 from vad_jax.families.eadn import SIZE, EADNRecipe, classify, embed
 from vad_jax.training.step import compile_steps, initial_state, sample, share
 from vad_jax.video.clips import slide
-from vad_jax.video.decode import read_frames, to_pixels
+from vad_jax.video.decode import read_frames
+from vad_jax.video.pixels import to_pixels
 
 
 def main(data: str) -> None:
@@ -36,7 +37,7 @@ def main(data: str) -> None:
     tested = np.random.default_rng(0).random(len(frames)) < 0.5
     training, labels = windows[~tested], truth[~tested].astype(np.int32)
 
-    update, state = compile_steps(recipe), parallel.replicate(initial_state(recipe, [], 2))
+    update, state = compile_steps(recipe), parallel.replicate(initial_state(recipe, [], labels))
     for step in trange(recipe.steps):
         index = sample(recipe, labels, steps := range(step, step + 1))
         state, losses = update(state, None, share(frames[training[index]], labels[index], steps))

@@ -15,7 +15,7 @@ def stepper(
 ) -> Callable[[], Array]:
     """Each call takes `count` steps on examples that stay on the device, and gives their losses."""
     update, steps = compile_steps(recipe), range(count)
-    state, resident = parallel.replicate((initial_state(recipe, examples, 2), examples))
+    state, resident = parallel.replicate((initial_state(recipe, examples, labels), examples))
     index = sample(recipe, labels, steps)
     shares = share(index, labels[index], steps)
 

@@ -1,8 +1,2 @@
-# The recommended recipe: the paper's, on standardised features, with a score for each clip.
-family: mil
-standardise: true
-score_clips: true
-# Eq. 7 wants a normal segment in every anomalous video, and a short clip often has none.
-within: 0.0
-# Standardised features are learnt sooner.
-steps: 2000
+# The recommended recipe. Its settings are the defaults of the family; see docs/recipes.md.
+family: top_k

@@ -50,5 +50,5 @@ def test_extraction_lowers_for_cuda(weights, crops, for_cuda):
 )
 def test_training_lowers_for_cuda(recipe, examples, for_cuda):
     index = sample(recipe, np.arange(2), range(3))
-    inputs = initial_state(recipe, examples, 2), examples, share(index, index, range(3))
+    inputs = initial_state(recipe, examples, np.arange(2)), examples, share(index, index, range(3))
     assert for_cuda(compile_steps(recipe), *inputs).out_avals[-1].shape == (3,)

@@ -1,17 +1,35 @@
 """Scoring footage with a trained run."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 
 import numpy as np
 
 from vad_jax.errors import InputError
-from vad_jax.evaluation.events import Event, find_events
+from vad_jax.evaluation.calibration import calibrate
+from vad_jax.evaluation.events import ALARM, Event, find_events
 from vad_jax.families.catalogue import FAMILIES
 from vad_jax.families.eadn import EADNRecipe, Mode
-from vad_jax.runs.folder import BACKBONE, Run, read_model, read_run
+from vad_jax.families.exchange import Scorer
+from vad_jax.families.recipe import Variables
+from vad_jax.files import atomic
+from vad_jax.runs.folder import (
+    BACKBONE,
+    THRESHOLD,
+    Run,
+    read_model,
+    read_run,
+    write_config,
+    write_model,
+)
+from vad_jax.video.sources import Frames
+from vad_jax.video.timeline import RATE
+from vad_jax.watching import Update, watch
+
+Footage = str | PathLike[str] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -21,6 +39,7 @@ class Detection:
     scores: np.ndarray
     times: np.ndarray
     events: list[Event]
+    duration: float
 
 
 class Detector:
@@ -31,29 +50,59 @@ class Detector:
             if not isinstance(run.recipe, EADNRecipe):
                 raise InputError(f"{run.folder}: only an EADN run has modes; leave out the mode")
             run = replace(run, recipe=replace(run.recipe, mode=mode))
-        self.run = run
-        scorer = FAMILIES[run.recipe.family].scorer
-        self.scorer = scorer(run.recipe, read_model(run), run.inputs, run.folder / BACKBONE)
+        self.run, self._variables = run, read_model(run)
+        self.scorer = scorer_of(run, {k: v for k, v in self._variables.items() if k != THRESHOLD})
 
     @classmethod
     def load(cls, run: str | PathLike[str], mode: Mode | None = None) -> "Detector":
-        """Opens the folder that `vad-jax train` wrote. An EADN run can take another `mode`."""
+        """Opens what `vad-jax train` or `save` wrote. An EADN run can take another `mode`."""
         return cls(read_run(Path(run)), mode)
 
-    def score(self, source: str | PathLike[str]) -> Detection:
-        """Scores a video file or a folder of numbered frames."""
-        [(_, detection)] = self.score_many([source])
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Writes only what scoring needs, into a new folder: a config and safetensors."""
+        saved = replace(self.run, folder=Path(folder), data="", features=())
+        if saved.folder.is_file() or any(saved.folder.glob("[!.]*")):
+            raise InputError(f"{folder}: is not empty; save into a new folder")
+        write_config(saved)
+        if (self.run.folder / BACKBONE).exists():
+            with atomic(saved.folder / BACKBONE) as partial:
+                shutil.copyfile(self.run.folder / BACKBONE, partial)
+        write_model(saved, self._variables)
+
+    def score(self, source: Footage, fps: float = RATE) -> Detection:
+        """Scores a video file, a folder of numbered frames, or an array of frames.
+
+        An array is uint8 RGB [frames, height, width, 3], at `fps`.
+        """
+        [(_, detection)] = self.score_many([source], fps=fps)
         return detection
 
     def score_many(
-        self, sources: Sequence[str | PathLike[str]], progress: bool = False
+        self, sources: Sequence[Footage], progress: bool = False, fps: float = RATE
     ) -> Iterator[tuple[int, Detection]]:
         """Each source's index and detection, as it finishes. Faster than one by one.
 
         Sources that cannot be read are raised together, once the others are done.
         """
-        scored = self.scorer.footage([Path(s) for s in sources], "score" if progress else None)
-        for index, probabilities, timeline in scored:
-            edges = np.append(timeline.times, timeline.end)
+        found = [
+            Path(s) if isinstance(s, str | PathLike) else Frames(np.asarray(s), fps)
+            for s in sources
+        ]
+        for index, raw, timeline in self.scorer.footage(found, "score" if progress else None):
+            probabilities, edges = self.calibrate(raw), np.append(timeline.times, timeline.end)
             events = find_events(probabilities, edges, self.run.inputs.classes[1:])
-            yield index, Detection(probabilities.sum(1), edges[:-1], events)
+            yield index, Detection(probabilities.sum(1), edges[:-1], events, timeline.end)
+
+    def watch(self, source: str | PathLike[str]) -> Iterator[Update]:
+        """Follows an RTSP or HTTP stream, a camera device, or a file played at its own speed."""
+        return watch(fspath(source), self.scorer.live, self.calibrate, self.run.inputs.classes[1:])
+
+    def calibrate(self, probabilities: np.ndarray) -> np.ndarray:
+        """The scorer's own probabilities [frames, classes], with the run's threshold at 0.5."""
+        return calibrate(probabilities, float(self._variables.get(THRESHOLD, ALARM)))
+
+
+def scorer_of(run: Run, variables: Variables) -> Scorer:
+    return FAMILIES[run.recipe.family].scorer(
+        run.recipe, variables, run.inputs, run.folder / BACKBONE
+    )

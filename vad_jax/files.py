@@ -1,15 +1,20 @@
 """Finding, reading, writing and caching files."""
 
+import errno
 import hashlib
 import json
 import os
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from vad_jax.errors import InputError
+
+MAX_TEXT_BYTES = 256 << 20
+MAX_LINES = 2_000_000
 
 
 def cache_folder(kind: str) -> Path:
@@ -28,6 +33,10 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -54,18 +63,37 @@ def download(url: str, path: Path, way_out: str, sha256: str | None = None) -> N
         raise InputError(f"could not download {url} ({type(error).__name__}); {way_out}") from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
+    if path.stat().st_size > most_bytes:
+        raise InputError(f"{path}: is over the limit of {most_bytes >> 20} MiB for such a file")
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)"
-        ) from error
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)")
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{path}: is over the limit of {MAX_LINES:,} lines; split it")
+    return text
+
+
+def read_array(path: Path) -> Any:
+    """A .npy file, mapped and not yet read, or a text file of numbers as [lines, columns]."""
+    import numpy as np
+
+    lines = None if path.suffix.lower() == ".npy" else read_text(path).splitlines()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Callers refuse an empty array.
+            if lines is not None:
+                return np.loadtxt(lines, np.float32, ndmin=2)
+            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except Exception as error:  # A damaged header can raise anything.
+        raise InputError(f"{path}: not a readable array of numbers ({error})") from error
 
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
-        partial.write_bytes(text.encode())
+        partial.write_bytes(text.encode(errors="backslashreplace"))  # A name may not be UTF-8.
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 AXIS = "devices"
+MEMBERS = "members"
 # Each call faults its scratch memory in anew, so less of it is faster.
 CPU_OPTIONS = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
@@ -22,6 +23,11 @@ T = TypeVar("T")
 
 def device_count() -> int:
     return jax.local_device_count()
+
+
+def all_devices() -> int:
+    """The count over all hosts."""
+    return jax.device_count()
 
 
 def on_cpu() -> bool:
@@ -55,8 +61,11 @@ def split(batch: np.ndarray, size: int | None = None) -> np.ndarray:
     return batch.reshape(devices, size, *batch.shape[1:])
 
 
-def compile_for(mapped: Any, *arguments: Any) -> Callable[..., Any]:
-    return mapped.lower(*arguments).compile(CPU_OPTIONS if on_cpu() else None)
+def deal(batch: np.ndarray) -> np.ndarray:
+    """This host's part [devices, size, ...] of a batch [n, ...] that all hosts' devices share."""
+    size = -(-len(batch) // all_devices())
+    own = size * device_count()
+    return split(batch[jax.process_index() * own :][:own], size)
 
 
 class RowMap:
@@ -76,7 +85,8 @@ class RowMap:
         """Starts on up to `batch` rows, and returns a function that waits for their results."""
         count, shares = len(rows), split(rows, self._size)
         if (kind := (shares.shape, shares.dtype)) not in self._programs:
-            self._programs[kind] = compile_for(self._mapped, self._shared, shares)
+            lowered = self._mapped.lower(self._shared, shares)
+            self._programs[kind] = lowered.compile(CPU_OPTIONS if on_cpu() else None)
         call = partial(self._programs[kind], self._shared, shares)
 
         def fetch(result: Array) -> np.ndarray:
@@ -108,6 +118,21 @@ def map_update(function: Callable[..., Any]) -> Callable[..., Any]:
     `shares` has a leading axis of devices. `state` is given up, so it is updated in place.
     """
     return jax.pmap(function, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+
+def map_members(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Spreads separate trainings `function(state, shared, shares, settings)` over the devices.
+
+    All but `shared` lead with [devices, members]. To each member, it has one device to itself.
+    """
+
+    def alone(state: Any, shared: Any, shares: Any, settings: Any) -> Any:
+        sole = jax.tree.map(lambda x: x[None], shares)
+        results = jax.vmap(function, (None, None, 0, None), axis_name=AXIS)
+        return jax.tree.map(lambda x: x[0], results(state, shared, sole, settings))
+
+    axes = (0, None, 0, 0)
+    return jax.pmap(jax.vmap(alone, axes), MEMBERS, in_axes=axes, donate_argnums=0)
 
 
 def total(tree: Any) -> Any:

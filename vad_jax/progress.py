@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 LOG_SECONDS = 30
+quiet = False  # On every host but the first.
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if not quiet:
+        from tqdm import tqdm
+
+        tqdm.write(message, sys.stderr)
 
 
 @contextmanager
@@ -23,7 +27,7 @@ def progress(title: str | None, total: int, unit: str) -> Iterator[Callable[[int
     interval = 0.2 if sys.stderr.isatty() else LOG_SECONDS
     with tqdm(
         desc=title,
-        disable=not title,
+        disable=quiet or not title,
         total=total,
         unit=unit,
         mininterval=interval,

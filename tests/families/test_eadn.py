@@ -10,11 +10,12 @@ from tests.helpers import cli, noise, video
 from vad_jax import Detector
 from vad_jax.families import eadn_scoring
 from vad_jax.families.eadn import EADNRecipe, network
-from vad_jax.models.eadn import normalise
 from vad_jax.families.windows import choose_frames
+from vad_jax.models.eadn import normalise
 from vad_jax.runs.folder import read_model
 from vad_jax.training.step import sample
-from vad_jax.video.decode import read_frames, to_pixels
+from vad_jax.video.decode import read_frames
+from vad_jax.video.pixels import to_pixels
 from vad_jax.video.shots import find_shots
 
 COLOURS = {"fire": (200, 0, 0), "flood": (0, 0, 200)}

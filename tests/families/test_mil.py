@@ -15,7 +15,7 @@ LABELS = np.arange(80) % 2
 
 def test_training_follows_pytorch():
     recipe = MILRecipe(dropout=0)
-    model = torch_scorer(initial_state(recipe, BAGS, 2).variables, 0)
+    model = torch_scorer(initial_state(recipe, BAGS, LABELS).variables, 0)
     optimizer, expected = torch.optim.Adagrad(model.parameters(), 0.001, eps=1e-8), []
     for index in sample(recipe, LABELS, range(20)).swapaxes(0, 1):
         optimizer.zero_grad()
@@ -27,7 +27,7 @@ def test_training_follows_pytorch():
 
 def test_sultanis_hinge_meets_every_normal_bag():
     recipe = load_recipe("sultani", {"dropout": 0, "smoothness": 0, "sparsity": 0})
-    variables = initial_state(recipe, BAGS, 2).variables
+    variables = initial_state(recipe, BAGS, LABELS).variables
     bags = BAGS[sample(recipe, LABELS, range(1))[:, 0]]
     tops = np.array(recipe.scores(variables, bags)).max(-1)
     hinges = sum(np.mean([max(0, 1 - a + n) for n in tops[:, 1]]) for a in tops[:, 0])
@@ -48,7 +48,7 @@ def test_batches_depend_on_the_seed_and_the_step_alone():
 
 def test_standardising_removes_the_training_sets_offset_and_scale():
     recipe, key = MILRecipe(standardise=True), jax.random.key(0)
-    scores = [recipe.scores(recipe.init(key, bags, 2), bags) for bags in (BAGS, 7 * BAGS + 3)]
+    scores = [recipe.scores(recipe.init(key, bags, LABELS), bags) for bags in (BAGS, 7 * BAGS + 3)]
     np.testing.assert_allclose(*scores, atol=1e-4)
 
 

@@ -1,101 +1,15 @@
-"""The commands and their arguments. Nothing here imports JAX, so `--help` answers at once."""
+"""From the command line to a command, and from its failure to one line."""
 
+import os
+import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import tyro
-from tyro.conf import Positional
 
+from vad_jax.cli.arguments import Command, Extract, OnHosts, Score, Sweep, Train
 from vad_jax.errors import InputError
-
-
-@dataclass(frozen=True)
-class Demo:
-    """Render a small set of videos, then train, evaluate and score on them."""
-
-    out: Path = Path("demo")
-    """The folder for the videos, the run and the scores."""
-
-
-@dataclass(frozen=True)
-class Extract:
-    """Write the I3D features [clips, crops, 2048] of each video."""
-
-    paths: Positional[tuple[Path, ...]]
-    """Video files, folders of numbered frames, or trees of either."""
-    out: Path
-    """The folder for the features. What is already there and up to date is skipped."""
-    weights: str = "kinetics"
-    """kinetics, kinetics-nonlocal, imagenet, or a file."""
-    crops: Literal["ten", "center", "dense"] = "ten"
-    """dense approximates ten, with less work."""
-    precision: Literal["float32", "bfloat16"] | None = None
-    """By default, bfloat16 on devices that have it natively."""
-
-
-@dataclass(frozen=True)
-class Train:
-    """Train a detector, or continue an unfinished run.
-
-    Any setting of the recipe can follow as an option, such as --seed 1, --steps 2000,
-    --weights imagenet, --crops dense or --fold 2/5.
-    """
-
-    recipe: Positional[str]
-    """mil, mil_paper, sultani, eadn, or a YAML file."""
-    data: str
-    """A manifest, a folder of class folders, a public dataset's root, or ucsd_ped1, ucsd_ped2 or
-    cuhk_avenue, which are downloaded."""
-    out: Path
-    """The folder for the run."""
-    features: tuple[Path, ...] = ()
-    """Folders of ready-made features, joined along the channels."""
-
-
-@dataclass(frozen=True)
-class Eval:
-    """Write a run's metrics and frame scores on test videos."""
-
-    run: Positional[Path]
-    """The folder that train wrote."""
-    data: str | None = None
-    """Other data than the run's own. It needs --out."""
-    features: tuple[Path, ...] = ()
-    """Other folders of features than the run's own. They need --out."""
-    out: Path | None = None
-    """The folder for the results, if not the run's."""
-    mode: Literal["dense", "keyframe"] | None = None
-    """For an EADN run: a window per frame, or per keyframe as in the paper."""
-
-
-@dataclass(frozen=True)
-class Score:
-    """Write a score for each frame of each video, and the events found."""
-
-    run: Positional[Path]
-    """The folder that train wrote."""
-    paths: Positional[tuple[Path, ...]]
-    """Video files, folders of numbered frames, or trees of either."""
-    out: Path
-    """The folder for the tables and events.json."""
-    mode: Literal["dense", "keyframe"] | None = None
-    """For an EADN run: a window per frame, or per keyframe as in the paper."""
-
-
-@dataclass(frozen=True)
-class Shots:
-    """Write a video's shots, its keyframes, and a plot of the differences between frames."""
-
-    path: Positional[Path]
-    """A video file, a folder of numbered frames, or a tree of either."""
-    out: Path
-    """The folder for the results. A tree gets one below it for each video."""
-
-
-Command = Demo | Extract | Train | Eval | Score | Shots
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -108,15 +22,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
             args=arguments,
             return_unknown_args=True,
         )
-        if rest and not isinstance(command, Train):
+        if rest and not isinstance(command, Train | Sweep):
             raise InputError(f"unknown argument {rest[0]}; see vad-jax {arguments[0]} --help")
         if isinstance(command, Extract | Score) and not command.paths:
             raise InputError("no video given; name a file or a folder")
         _run(command, _settings(rest))
     except (InputError, OSError) as error:
-        sys.exit(f"vad-jax: {error}")
+        sys.exit(f"vad-jax: {_without_addresses(str(error), arguments)}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _without_addresses(message: str, arguments: Sequence[str]) -> str:
+    """A camera's password may be anywhere in its address, and the address in the wrong place."""
+    for word in arguments:
+        if match := re.search(r"(\w+)://.+", word):
+            for form in match[0], str(Path(match[0])):
+                message = message.replace(form, f"{match[1]}://…")
+    return message
 
 
 def _settings(words: Sequence[str]) -> dict[str, str]:
@@ -134,19 +57,23 @@ def _settings(words: Sequence[str]) -> dict[str, str]:
 
 
 def _run(command: Command, settings: dict[str, str]) -> None:
+    from vad_jax import hosts, progress
     from vad_jax.cli import commands
 
+    options = dict(vars(command))
+    if isinstance(command, OnHosts):
+        hosts.join(*(options.pop(name) for name in ("coordinator", "processes", "process_id")))
+        progress.quiet = not hosts.first()
+    if isinstance(command, Train | Sweep):
+        options["settings"] = settings
     commands.keep_compiled_programs()
-    match command:
-        case Demo():
-            commands.demo(command.out)
-        case Extract():
-            commands.extract(**vars(command))
-        case Train():
-            commands.train(**vars(command), settings=settings)
-        case Eval():
-            commands.evaluate(**vars(command))
-        case Score():
-            commands.score(**vars(command))
-        case Shots():
-            commands.shots(**vars(command))
+    try:
+        getattr(commands, type(command).__name__.lower().replace("eval", "evaluate"))(**options)
+    except (MemoryError, RuntimeError, ValueError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in cause:
+            raise InputError(f"out of memory ({cause}); use a smaller batch or model") from error
+        if hosts.count() > 1 and re.search("Gloo|NCCL|UNAVAILABLE", cause):
+            print(f"vad-jax: another host has stopped ({cause}); start them again", file=sys.stderr)
+            os._exit(1)  # An orderly exit would wait for that host.
+        raise

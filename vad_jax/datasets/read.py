@@ -10,7 +10,7 @@ from vad_jax.datasets.record import Split, Video
 from vad_jax.datasets.splits import assign_fold
 from vad_jax.datasets.ucf_crime import read_ucf_crime
 from vad_jax.datasets.ucsd import read_ucsd
-from vad_jax.errors import InputError
+from vad_jax.errors import InputError, raise_all
 
 # Each gives None for a folder that is not laid out its way.
 LAYOUTS = (read_ucf_crime, read_ucsd, read_avenue, read_class_folders)
@@ -36,6 +36,12 @@ def read_dataset(name: str | Path) -> list[Video]:
             f"{data}: no labelled videos found; give a manifest, a folder with normal/ beside "
             "the anomaly classes, or the root of a public dataset"
         )
+    splits: dict[Path, Video] = {}
+    raise_all([
+        f"{other.source} and {video.source} are one file, in both training and test; keep one"
+        for video in videos
+        if (other := splits.setdefault(video.source.resolve(), video)).split != video.split
+    ])  # fmt: skip
     return videos
 
 

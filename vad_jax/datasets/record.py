@@ -13,6 +13,7 @@ NORMAL = "normal"
 ANOMALY = "anomaly"
 # Five of UCF-Crime's annotations end one or two frames past their video.
 MAX_OVERHANG = 16
+MAX_FRAMES = 100_000_000  # Of a count that a table states: 38 days at 30 fps.
 
 Span = tuple[int, int]
 Split = Literal["train", "test"]
@@ -38,6 +39,12 @@ class Video:
     events: tuple[Span, ...] = ()
     frames: int | None = None
     group: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.frames is not None and not 0 < self.frames <= MAX_FRAMES:
+            raise InputError(
+                f"{self.source}: {self.frames} frames are outside the limit of 1 to {MAX_FRAMES:,}"
+            )
 
     @property
     def anomalous(self) -> bool:

@@ -1,11 +1,11 @@
 """Splits that keep each video, and each group of videos, whole."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from vad_jax.datasets.record import Video
+from vad_jax.datasets.record import NORMAL, Video
 from vad_jax.errors import InputError
 from vad_jax.files import digest, sample_digest
 
@@ -24,12 +24,38 @@ def assign_fold(videos: Sequence[Video], fold: str) -> list[Video]:
     each part has its share of each class, and every seed and recipe sees the same parts.
     """
     chosen, parts = parse_fold(fold)
-    groups = defaultdict(list)
-    for video in videos:
-        groups[digest(video.group, None if video.group else video.name)].append(video)
+    groups = _groups(videos)
     order = sorted(groups, key=lambda key: (max((v.anomalous, v.label) for v in groups[key]), key))
     tested = {video for key in order[chosen - 1 :: parts] for video in groups[key]}
     return [replace(video, split="test" if video in tested else "train") for video in videos]
+
+
+def hold_out(videos: Sequence[Video], share: float) -> tuple[list[Video], list[Video]]:
+    """The videos to train on, and about a `share` of them for validation.
+
+    Groups with and without an anomaly each give their share, in an order that their names fix.
+    One group with normal footage is held out even from a small dataset, and no label is left
+    without a video to train on.
+    """
+    groups, held = _groups(videos), set[Video]()
+    left = Counter(video.label for video in videos)
+    for anomalous in False, True:
+        keys = [key for key in groups if any(v.anomalous for v in groups[key]) == anomalous]
+        wanted = int(share * len(keys))
+        for key in sorted(keys, key=lambda key: digest("validation", key)):
+            labels = Counter(video.label for video in groups[key])
+            needed = share and NORMAL in labels and all(video.anomalous for video in held)
+            if (wanted > 0 or needed) and all(left[label] > n for label, n in labels.items()):
+                held.update(groups[key])
+                left, wanted = left - labels, wanted - 1
+    return [v for v in videos if v not in held], [v for v in videos if v in held]
+
+
+def _groups(videos: Sequence[Video]) -> dict[str, list[Video]]:
+    groups = defaultdict(list)
+    for video in videos:
+        groups[digest(video.group, None if video.group else video.name)].append(video)
+    return groups
 
 
 def identity(video: Video) -> str:

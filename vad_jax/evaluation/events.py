@@ -1,13 +1,16 @@
-"""Events: the stretches of a video whose frames raise the alarm."""
+"""Events: the stretches of a video that raise the alarm, found as the frames go by."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from vad_jax.datasets.numbering import spans_of
 
 ALARM = 0.5
+RELEASE = 0.4  # An event lasts until the score falls below this.
+MIN_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -22,20 +25,52 @@ class Event:
     label: str | None = None
 
 
-def find_events(probabilities: np.ndarray, edges: np.ndarray, labels: Sequence[str]) -> list[Event]:
-    """Events from each frame's probability [frames, labels] of each anomaly class.
+Change = tuple[Literal["start", "end"], Event]
 
-    `edges` [frames + 1] are the times between frames. With one label, events carry none.
-    """
-    scores = probabilities.sum(1)
-    return [
-        Event(
-            start,
-            end,
-            float(edges[start]),
-            float(edges[end]),
-            peak=float(scores[start:end].max()),
-            label=labels[probabilities[start:end].sum(0).argmax()] if len(labels) > 1 else None,
-        )
-        for start, end in spans_of(scores >= ALARM)
-    ]
+
+class EventTracker:
+    """Tells when an event has lasted long enough to count, and when it ends."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels, self._sums = labels, np.zeros(len(labels))
+        self._open: Event | None = None
+        self._counts = False
+
+    def add(self, first: int, probabilities: np.ndarray, edges: np.ndarray) -> list[Change]:
+        """Takes some frames' probability [frames, labels] of each anomaly class.
+
+        `first` is the first one's index, and `edges` [frames + 1] are the times between them.
+        """
+        scores, changes = probabilities.sum(1), []
+        for start, end in spans_of(scores >= RELEASE):
+            if start:
+                changes += self.close()
+            if not self._open:
+                start += int((scores[start:end] >= ALARM).argmax())
+                if scores[start] < ALARM:
+                    continue
+                self._open = Event(first + start, 0, float(edges[start]), 0, 0)
+            self._sums += probabilities[start:end].sum(0)
+            self._open = event = replace(
+                self._open,
+                end=first + end,
+                end_time=float(edges[end]),
+                peak=max(self._open.peak, float(scores[start:end].max())),
+                label=self._labels[int(self._sums.argmax())] if len(self._labels) > 1 else None,
+            )
+            if not self._counts and event.end_time - event.start_time > MIN_SECONDS - 1e-3:
+                self._counts = True
+                changes.append(("start", event))
+        return changes + (self.close() if (scores[-1:] < RELEASE).any() else [])
+
+    def close(self) -> list[Change]:
+        changes: list[Change] = [("end", self._open)] if self._open and self._counts else []
+        self._open, self._counts, self._sums = None, False, 0 * self._sums
+        return changes
+
+
+def find_events(probabilities: np.ndarray, edges: np.ndarray, labels: Sequence[str]) -> list[Event]:
+    """A whole video's events. With one label, events carry none."""
+    tracker = EventTracker(labels)
+    changes = tracker.add(0, probabilities, edges) + tracker.close()
+    return [event for kind, event in changes if kind == "end"]

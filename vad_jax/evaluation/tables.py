@@ -49,15 +49,15 @@ def read_rows(path: Path, key: str) -> list[dict[str, Any]]:
     return []
 
 
+def event_row(event: Event) -> dict[str, Any]:
+    first, last = to_numbers((event.start, event.end))
+    row: dict[str, Any] = {"start_frame": first, "end_frame": last}
+    row |= {"start_time": round(event.start_time, 4), "end_time": round(event.end_time, 4)}
+    return row | {"peak": event.peak} | ({"label": event.label} if event.label else {})
+
+
 def write_events(path: Path, events: Mapping[str, Sequence[Event]]) -> None:
     """Replaces these videos' events, and keeps those of others scored into the same folder."""
     rows = [row for row in read_rows(path, "video") if row["video"] not in events]
-    for video, found in events.items():
-        for event in found:
-            first, last = to_numbers((event.start, event.end))
-            row = {"video": video, "start_frame": first, "end_frame": last}
-            row |= {"start_time": round(event.start_time, 4), "end_time": round(event.end_time, 4)}
-            rows.append(
-                row | {"peak": event.peak} | ({"label": event.label} if event.label else {})
-            )
+    rows += [{"video": video} | event_row(x) for video, found in events.items() for x in found]
     write_json(path, sorted(rows, key=lambda row: row["video"]))

@@ -24,6 +24,7 @@ class EADNRecipe(Recipe):
 
     family = "eadn"
     steps_per_dispatch = 1
+    members_per_device = 1
 
     steps: int = 2000
     batch: int = 8  # Windows.
@@ -43,13 +44,14 @@ class EADNRecipe(Recipe):
         self.require("dense or keyframe", mode=self.mode in get_args(Mode))
         self.require("from 0 to 1", brightness=0 <= self.brightness <= 1)
 
-    def init(self, key: Array, examples: Iterable[np.ndarray], classes: int) -> Variables:
-        return dict(jax.jit(EADN(classes).init)(key, jnp.zeros((1, 1, SIZE, SIZE, 3))))
+    def init(self, key: Array, examples: Iterable[np.ndarray], labels: np.ndarray) -> Variables:
+        model = EADN(classes=int(labels.max()) + 1)
+        return dict(jax.jit(model.init)(key, jnp.zeros((1, 1, SIZE, SIZE, 3))))
 
     def optimizer(self) -> optax.GradientTransformation:
         warm_up = self.steps // 20
-        rate = optax.warmup_cosine_decay_schedule(0, self.learning_rate, warm_up, self.steps)
-        return optax.adam(rate)
+        shape = optax.warmup_cosine_decay_schedule(0, 1, warm_up, self.steps)
+        return optax.adam(lambda step: self.learning_rate * shape(step))
 
     def sample(self, classes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """[batch]: half normal windows, and half spread evenly over the anomaly classes."""

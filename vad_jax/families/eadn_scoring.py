@@ -10,11 +10,13 @@ from vad_jax import parallel
 from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError
 from vad_jax.families.eadn import SIZE, EADNRecipe, classify, embed
-from vad_jax.families.exchange import Inputs, Scored
+from vad_jax.families.exchange import Inputs, Live, Scored
 from vad_jax.families.recipe import Variables
 from vad_jax.families.windows import refuse_features
-from vad_jax.video.clips import Clips, Windows
+from vad_jax.features.stored import Features
+from vad_jax.video.clips import CLIP, Clips, Windows
 from vad_jax.video.shots import find_shots
+from vad_jax.video.sources import Source
 from vad_jax.video.stream import Stack, collect, map_clips
 from vad_jax.video.timeline import Timeline
 
@@ -26,22 +28,29 @@ class EADNScoring:
         self._recipe, variables = recipe, parallel.replicate(variables)
         self._embed = parallel.RowMap(embed, variables, 4 if parallel.on_cpu() else 32)
         self._classify = parallel.RowMap(classify, variables, WINDOWS)
+        self._one_clip = (
+            parallel.RowMap(embed, variables, 1),
+            parallel.RowMap(classify, variables, CLIP),
+        )
 
     def footage(
-        self, sources: Sequence[Path], title: str | None
+        self, sources: Sequence[Source], title: str | None
     ) -> Iterator[tuple[int, np.ndarray, Timeline]]:
         if self._recipe.mode == "keyframe":
             return self._keyframes(sources, title)
         items = map_clips(self._embed, sources, (SIZE, SIZE), Clips(), title)
         return collect(items, lambda: _Dense(self._classify, self._recipe.frames))
 
-    def dataset(self, videos: Sequence[Video], features: Sequence[Path]) -> list[Scored]:
+    def dataset(self, videos: Sequence[Video], features: Features) -> list[Scored]:
         refuse_features(features)
         scored = {i: p.sum(1) for i, p, _ in self.footage([v.source for v in videos], "score")}
         return [Scored(scored[index]) for index in range(len(videos))]
 
+    def live(self) -> Live:
+        return _Live(*self._one_clip, self._recipe.frames)
+
     def _keyframes(
-        self, sources: Sequence[Path], title: str | None
+        self, sources: Sequence[Source], title: str | None
     ) -> Iterator[tuple[int, np.ndarray, Timeline]]:
         """One window per keyframe, whose score stands for its stretch of the shot."""
         indices, centres, lengths, failure = [], [], [], None
@@ -60,27 +69,64 @@ class EADNScoring:
             raise failure
 
 
+class _Sliding:
+    """The window around every frame, from frames that were each embedded once."""
+
+    def __init__(self, frames: int) -> None:
+        self._frames = frames
+        self._waiting: list[np.ndarray] = []
+
+    @property
+    def ready(self) -> int:
+        return max(0, len(self._waiting) - self._frames + 1)
+
+    def extend(self, embedded: np.ndarray) -> None:
+        if not self._waiting:
+            self._waiting += [embedded[0]] * (self._frames // 2)
+        self._waiting += list(embedded)
+        self._last = embedded[-1]
+
+    def end(self) -> None:
+        self._waiting += [self._last] * self._frames
+
+    def take(self, count: int) -> np.ndarray:
+        if not count:
+            return np.empty((0, self._frames, len(self._last)), self._last.dtype)
+        windows = sliding_window_view(np.stack(self._waiting), self._frames, axis=0)[:count]
+        del self._waiting[:count]
+        return windows.swapaxes(1, 2)
+
+
 class _Dense:
-    """Classifies the window around every frame, from frames that were each embedded once."""
+    """Classifies a video's windows in full batches."""
 
     def __init__(self, classify: parallel.RowMap, frames: int) -> None:
-        self._classify, self._frames = classify, frames
-        self._waiting: list[np.ndarray] = []
+        self._classify, self._windows = classify, _Sliding(frames)
         self._probabilities: list[np.ndarray] = []
 
     def add(self, clip: np.ndarray) -> None:
-        if not self._waiting:
-            self._waiting += [clip[0]] * (self._frames // 2)
-        self._waiting += list(clip)
-        if len(self._waiting) >= self._classify.batch + self._frames:
-            self._classify_first(self._classify.batch)
+        self._windows.extend(clip)
+        if self._windows.ready > self._classify.batch:
+            self._probabilities.append(self._classify(self._windows.take(self._classify.batch)))
 
     def finish(self, timeline: Timeline) -> np.ndarray:
-        self._waiting += self._waiting[-1:] * self._frames
-        self._classify_first(len(self._waiting) - self._frames + 1)
+        self._windows.end()
+        self._probabilities.append(self._classify(self._windows.take(self._windows.ready)))
         return np.concatenate(self._probabilities)[timeline.ticks]
 
-    def _classify_first(self, count: int) -> None:
-        windows = sliding_window_view(np.stack(self._waiting), self._frames, axis=0)[:count]
-        self._probabilities.append(self._classify(windows.swapaxes(1, 2)))
-        del self._waiting[:count]
+
+class _Live:
+    """Classifies each window as soon as its last frame is there."""
+
+    size = (SIZE, SIZE)
+
+    def __init__(self, embed: parallel.RowMap, classify: parallel.RowMap, frames: int) -> None:
+        self._embed, self._classify, self._windows = embed, classify, _Sliding(frames)
+
+    def push(self, clip: np.ndarray) -> np.ndarray:
+        self._windows.extend(self._embed(clip[None])[0])
+        return self._classify(self._windows.take(self._windows.ready))
+
+    def flush(self) -> np.ndarray:
+        self._windows.end()
+        return self._classify(self._windows.take(self._windows.ready))

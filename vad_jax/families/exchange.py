@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from vad_jax.datasets.record import ANOMALY, NORMAL, Video
 from vad_jax.features.sidecar import Extraction
+from vad_jax.features.stored import Features
+from vad_jax.video.sources import Source
 from vad_jax.video.timeline import Timeline
 from vad_jax.weights.load import Backbone
 
@@ -53,11 +54,25 @@ class Scored(NamedTuple):
     estimated: bool = False
 
 
+class Live(Protocol):
+    """Scores one unbroken stretch of footage as it arrives, at 30 fps."""
+
+    size: tuple[int, int]
+
+    def push(self, clip: np.ndarray) -> np.ndarray:
+        """Takes 16 frames of `size`, and gives the probabilities of the next frames it can."""
+
+    def flush(self) -> np.ndarray:
+        """The probabilities of the frames that were waiting for later ones."""
+
+
 class Scorer(Protocol):
     def footage(
-        self, sources: Sequence[Path], title: str | None
+        self, sources: Sequence[Source], title: str | None
     ) -> Iterator[tuple[int, np.ndarray, Timeline]]:
         """Each source's index, probabilities [frames, classes but normal] and timeline."""
 
-    def dataset(self, videos: Sequence[Video], features: Sequence[Path]) -> list[Scored]:
+    def dataset(self, videos: Sequence[Video], features: Features) -> list[Scored]:
         """The same scores for labelled videos, from stored features where the family has any."""
+
+    def live(self) -> Live: ...

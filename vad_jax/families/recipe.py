@@ -1,9 +1,10 @@
 """What the training loop needs of a family: its settings, and the pure functions they define."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import optax
@@ -31,17 +32,25 @@ class Recipe(ABC):
 
     family: ClassVar[str]
     steps_per_dispatch: ClassVar[int]
+    members_per_device: ClassVar[int]  # The most that a sweep trains together.
+    # Settings that are only numbers in the arithmetic, so a sweep's members may differ in them.
+    traceable: ClassVar[tuple[str, ...]] = ("seed", "learning_rate")
 
     seed: int = 0
     fold: str | None = None
+    validation: float = 0.0
+    false_alarms: float = 0.002
     steps: int
     batch: int
     learning_rate: float
 
     def __post_init__(self) -> None:
         self.require("at least 1", steps=self.steps >= 1, batch=self.batch >= 1)
+        self.require("below 2147483648", steps=self.steps < 2**31, batch=self.batch < 2**31)
         self.require("above 0", learning_rate=self.learning_rate > 0)
         self.require("from 0 to 2147483647", seed=0 <= self.seed < 2**31)
+        self.require("from 0 to 0.5", validation=0 <= self.validation <= 0.5)
+        self.require("above 0 and below 1", false_alarms=0 < self.false_alarms < 1)
         if self.fold is not None:
             parse_fold(self.fold)
 
@@ -50,9 +59,18 @@ class Recipe(ABC):
             if not holds:
                 raise InputError(f"{name} is {getattr(self, name)}; it must be {what}")
 
+    def traced(self, settings: Mapping[str, Array]) -> Self:
+        """A copy with arrays for some `traceable` settings, which were checked as numbers."""
+        copied = copy(self)
+        vars(copied).update(settings)
+        return copied
+
     @abstractmethod
-    def init(self, key: Array, examples: Iterable[np.ndarray], classes: int) -> Variables:
-        """Fresh `params`, beside any constants taken from the training examples."""
+    def init(self, key: Array, examples: Iterable[np.ndarray], labels: np.ndarray) -> Variables:
+        """Fresh `params`, beside any constants taken from the training examples.
+
+        What only training needs goes under `training`, and is left out of the saved model.
+        """
 
     @abstractmethod
     def optimizer(self) -> optax.GradientTransformation: ...

@@ -1,7 +1,6 @@
 """From videos to EADN's labelled windows."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from vad_jax.datasets.record import ANOMALY, NORMAL, Video
 from vad_jax.errors import InputError
 from vad_jax.families.eadn import SIZE, EADNRecipe
 from vad_jax.families.exchange import Inputs, TrainingSet
+from vad_jax.features.stored import Features
 from vad_jax.files import digest, stamp
 from vad_jax.video.clips import Windows
 from vad_jax.video.shots import find_shots
@@ -38,14 +38,12 @@ def choose_frames(keyframes: Sequence[int], truth: np.ndarray, cap: int, seed: i
     return np.sort(np.append(chosen, spread(more, cap - len(chosen))))
 
 
-def refuse_features(features: Sequence[Path]) -> None:
+def refuse_features(features: Features) -> None:
     if features:
         raise InputError("EADN reads pixels, not features; leave out --features")
 
 
-def training_set(
-    recipe: EADNRecipe, videos: Sequence[Video], features: Sequence[Path]
-) -> TrainingSet:
+def training_set(recipe: EADNRecipe, videos: Sequence[Video], features: Features) -> TrainingSet:
     """A window's label is that of its middle frame."""
     refuse_features(features)
     sources = [video.source for video in videos]

@@ -11,14 +11,14 @@ from vad_jax.files import cache_folder, digest, refuse_foreign, sample_digest, s
 from vad_jax.models.crops import CLIP_SHAPE
 from vad_jax.progress import say
 from vad_jax.video.clips import CLIP, Clips
-from vad_jax.video.sources import require_sources
+from vad_jax.video.sources import Source, require_sources
 from vad_jax.video.stream import Stack, collect, map_clips
 from vad_jax.video.timeline import Timeline
 
 
 def video_features(
     extractor: FeatureExtractor,
-    sources: Sequence[Path],
+    sources: Sequence[Source],
     title: str | None = None,
     keep: Callable[[np.ndarray], np.ndarray] = lambda clip: clip,
 ) -> Iterator[tuple[int, np.ndarray, Timeline]]:

@@ -1,8 +1,10 @@
-"""From the features of clips to the rows that the scorer takes (RTAD §3.2)."""
+"""From the features of clips to the rows that the scorer takes (RTAD §3.2), and back to frames."""
 
 from collections.abc import Sequence
 
 import numpy as np
+
+from vad_jax.video.clips import CLIP
 
 
 def segment_means(clips: np.ndarray, segments: int) -> np.ndarray:
@@ -18,3 +20,18 @@ def join(streams: Sequence[np.ndarray], segments: int | None) -> np.ndarray:
     """Each stream pooled into segments (if any) and scaled to unit length, side by side."""
     pooled = [segment_means(rows, segments) if segments else rows for rows in streams]
     return np.hstack([x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12) for x in pooled])
+
+
+def spread(scores: np.ndarray, frames: int) -> np.ndarray:
+    """Segments' scores, spread evenly over the frames."""
+    return scores[np.arange(frames) * len(scores) // frames]
+
+
+def fits(clips: int, frames: int) -> bool:
+    """Other tools pad or drop a last, short clip, and some a whole one."""
+    return abs(frames - clips * CLIP) <= 2 * CLIP
+
+
+def frames_per_clip(clips: int, frames: int) -> np.ndarray:
+    """For another tool's clips. The last takes whatever frames remain."""
+    return np.diff(np.minimum(np.arange(clips) * CLIP, frames), append=frames)

@@ -1,8 +1,7 @@
-"""Feature files on disk, ours or another tool's, matched to videos by name."""
+"""Feature files on disk, ours or another tool's."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +9,14 @@ import numpy as np
 
 from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError, raise_all
+from vad_jax.features.matching import match_files
+from vad_jax.features.segments import fits
 from vad_jax.features.sidecar import Sidecar, read_sidecar
-from vad_jax.files import sample_digest
-from vad_jax.video.sources import without_suffix
+from vad_jax.files import read_array, sample_digest
+from vad_jax.video.clips import CLIP
+from vad_jax.video.decode import claimed_frames, count_frames
 
 POOLED_ROWS = 32
-_TOOL_SUFFIX = re.compile(r"(_i3d|_C|__\d)$")
 
 
 @dataclass(frozen=True)
@@ -38,114 +39,154 @@ class Stored:
     def load(self) -> np.ndarray:
         """The mean over crops, float32 [rows, channels]."""
         axis = () if self.crop_axis is None else self.crop_axis
-        means = [_open(file).mean(axis, dtype=np.float32) for file in self.files]
-        if not np.isfinite(features := np.mean(means, axis=0)).all():
+        with np.errstate(all="ignore"):
+            means = [_open(file).mean(axis, dtype=np.float32) for file in self.files]
+            features = np.mean(means, axis=0)
+        if not np.isfinite(features).all():
             raise InputError(f"{self.files[0]}: holds NaN or infinity; extract it again")
         return features
 
 
-def find_features(folder: Path, videos: Sequence[Video]) -> list[Stored]:
-    """Each video's features below `folder`."""
-    matches = match_features(folder, videos)
-    raise_all([f"{folder}: no features for {v.name}" for v in videos if v not in matches])
-    return describe([matches[video] for video in videos])
+class Features:
+    """Folders of ready-made features for a dataset. With no folder, it is false.
+
+    Each folder's layout is settled by all of its files together.
+    """
+
+    def __init__(
+        self, folders: Sequence[Path], videos: Sequence[Video], crop_axis: int | None = None
+    ) -> None:
+        self.folders = folders
+        self._found = [describe(match_files(f, videos), crop_axis) for f in folders]
+
+    def __bool__(self) -> bool:
+        return bool(self.folders)
+
+    def of(self, videos: Sequence[Video]) -> list[list[Stored]]:
+        """Each folder's features of each video."""
+        if any(self._faults(videos, videos)):
+            self.check(videos, videos)
+        entries = ([found[video] for video in videos] for found in self._found)
+        return [[entry for entry in row if isinstance(entry, Stored)] for row in entries]
+
+    def check(self, needed: Sequence[Video], videos: Sequence[Video]) -> None:
+        """Lists what is missing for `needed`, and every fault in the files of `videos`.
+
+        Reading all values is slow, so that is left to whoever loads them unless there is a fault.
+        """
+        if faults := list(self._faults(needed, videos)):
+            raise_all(faults + self.unreadable(videos))
+
+    def require_counts(self, videos: Sequence[Video]) -> None:
+        """Pooled features do not tell how many frames a video has, so something else must."""
+        raise_all([
+            f"{entries[0].files[0]}: pooled features do not tell how many frames {video.name} "
+            "has; supply the video, or its count in a manifest's frames column"
+            for video in videos
+            for entries in [self.present(video)]
+            if any(entry.pooled for entry in entries)
+            and not (video.frames or video.source.exists() or any(e.sidecar for e in entries))
+        ])  # fmt: skip
+
+    def contents(self, video: Video) -> list[str]:
+        """Digests that a copy of the video, or of its features, shares under any name."""
+        paths = [video.source, *(entry.files[0] for entry in self.present(video))]
+        return [sample_digest(path) for path in paths if path.exists()]
+
+    def unreadable(self, videos: Sequence[Video]) -> list[InputError | str]:
+        faults: list[InputError | str] = []
+        for entry in (entry for video in videos for entry in self.present(video)):
+            try:
+                entry.load()
+            except InputError as error:
+                faults.append(error)
+        return faults
+
+    def present(self, video: Video) -> list[Stored]:
+        return [entry for found in self._found if isinstance(entry := found.get(video), Stored)]
+
+    def _faults(
+        self, needed: Sequence[Video], videos: Sequence[Video]
+    ) -> Iterator[InputError | str]:
+        for folder, found in zip(self.folders, self._found, strict=True):
+            yield from (f"{folder}: no features for {v.name}" for v in needed if v not in found)
+            yield from (e for v in videos if isinstance(e := found.get(v), InputError))
 
 
-def match_features(folder: Path, videos: Sequence[Video]) -> dict[Video, tuple[Path, ...]]:
-    """The files of those videos that have any. Folders matter only to tell namesakes apart."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder of features")
-    index: dict[str, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in sorted([*folder.rglob("[!.]*.npy"), *folder.rglob("[!.]*.txt")]):
-        plain = file.stem if read_sidecar(file) else _TOOL_SUFFIX.sub("", file.stem)
-        twin = plain if re.search(r"__\d$", file.stem) else file.stem  # Crops are one entry.
-        for stem in {without_suffix(plain), without_suffix(file.stem)}:
-            index[stem][file.with_name(twin + file.suffix)].append(file)
-
-    matches: dict[tuple[Path, ...], Video] = {}
-    problems = []
-    for video in videos:
-        entries = index[without_suffix(Path(video.name).name)]
-        ranks = {e: _agreement(e, folder, video) for e in entries if _could_be_from(e, video)}
-        best = [entry for entry in ranks if ranks[entry] == max(ranks.values())]
-        if not best:
-            continue
-        if len(best) > 1:
-            problems.append(f"{best[0]} and {best[1]} both match {video.name}; keep one")
-        elif (other := matches.setdefault(tuple(entries[best[0]]), video)) is not video:
-            problems.append(f"{best[0]} matches both {other.name} and {video.name}; extract each")
-    raise_all(problems)
-    return {video: files for files, video in matches.items()}
-
-
-def describe(entries: Sequence[tuple[Path, ...]]) -> list[Stored]:
-    """Reads the headers of one set of features. Its layout is settled by all of them together."""
-    shapes, problems = [], []
-    for files in entries:
+def describe(
+    entries: Mapping[Video, tuple[Path, ...]], crop_axis: int | None = None
+) -> dict[Video, Stored | InputError]:
+    """Reads the headers of one set of features: each video's layout, or what is wrong with it."""
+    found: dict[Video, Stored | InputError] = {}
+    shapes, sidecars = {}, {}
+    for video, files in entries.items():
         try:
             (shape, *others) = {_open(file).shape for file in files}
             if others:
                 raise InputError(f"{files[0]}: its other crops have other shapes")
-            shapes.append(shape)
+            sidecars[video], shapes[video] = read_sidecar(files[0]), shape
         except InputError as error:
-            problems.append(error)
-    raise_all(problems)
-    sidecars = [read_sidecar(files[0]) for files in entries]
-    kinds = [
-        (f"{len(shape)} axes and {shape[-1]} channels", sidecar and sidecar.extraction)
-        for shape, sidecar in zip(shapes, sidecars, strict=True)
-    ]
-    names = [f"{shape}, from {extraction or 'another tool'}" for shape, extraction in kinds]
-    raise_all([
-        f"{files[0]} has {name}, but {entries[0][0]} has {names[0]}; extract them alike"
-        for files, kind, name in zip(entries, kinds, names, strict=True)
-        if kind != kinds[0]
-    ])  # fmt: skip
+            found[video] = error
+    if not shapes:
+        return found
+    kinds = {v: (len(s), s[-1], (x := sidecars[v]) and x.extraction) for v, s in shapes.items()}
+    [(usual, _)] = Counter(kinds.values()).most_common(1)
+    for video in (video for video, kind in kinds.items() if kind != usual):
+        names = [
+            f"{axes} axes and {width} channels, from {extraction or 'another tool'}"
+            for axes, width, extraction in (kinds[video], usual)
+        ]
+        message = f"{entries[video][0]} has {names[0]}, but others have {names[1]}"
+        found[video] = InputError(f"{message}; extract them alike")
+        del shapes[video]
 
-    crop_axis = 1 if sidecars[0] else _crop_axis(shapes, entries[0][0])
-    rows = [shape[crop_axis == 0] for shape in shapes]
-    pooled = not sidecars[0] and set(rows) == {POOLED_ROWS}
-    return [
-        Stored(files, count, shapes[0][-1], crop_axis, pooled, sidecar)
-        for files, count, sidecar in zip(entries, rows, sidecars, strict=True)
-    ]
-
-
-def _could_be_from(entry: Path, video: Video) -> bool:
-    """Our own files know their source, so a namesake's or a replaced video's are passed over."""
-    sidecar = read_sidecar(entry) if video.source.exists() else None
-    return sidecar is None or sidecar.content == sample_digest(video.source)
+    axes, channels, ours = usual
+    if axes == 2 or ours:
+        crop_axis = None if axes == 2 else 1
+    elif crop_axis is None:
+        crop_axis = _crop_axis(list(shapes.values()), entries[next(iter(shapes))][0])
+    rows = {video: shape[crop_axis == 0] for video, shape in shapes.items()}
+    pooled = not ours and set(rows.values()) == {POOLED_ROWS}
+    for video, count in rows.items():
+        stored = Stored(entries[video], count, channels, crop_axis, pooled, sidecars[video])
+        found[video] = _misfit(stored, video) or stored
+    return found
 
 
-def _agreement(entry: Path, folder: Path, video: Video) -> tuple[bool, int, bool]:
-    """Whether a file has the video's whole name, how many of its folders, and its suffix."""
-    pairs = zip(entry.parts[-2::-1], video.source.absolute().parts[-2::-1], strict=False)
-    folders = [*(ours == theirs for ours, theirs in pairs), False].index(False)
-    return entry.with_suffix("") == folder / video.name, folders, entry.stem == video.source.name
-
-
-def _crop_axis(shapes: list[tuple[int, ...]], example: Path) -> int | None:
-    if len(shapes[0]) == 2:
+def _misfit(stored: Stored, video: Video) -> InputError | None:
+    if stored.sidecar:
+        frames, fitting = stored.sidecar.frames, len(stored.sidecar.frames_per_clip) == stored.rows
+    elif stored.pooled:
         return None
+    else:
+        frames = claimed_frames(video.source) or video.frames or 0
+        if frames and not fits(stored.rows, frames) and video.source.exists():
+            frames = count_frames(video.source)  # Headers can be wrong.
+        fitting = not frames or fits(stored.rows, frames)
+    return None if fitting else misfit(stored, video, frames)
+
+
+def misfit(stored: Stored, video: Video, frames: int) -> InputError:
+    return InputError(
+        f"{stored.files[0]}: {stored.rows} clips of {CLIP} frames do not fit the {frames} "
+        f"frames of {video.name}; extract it again"
+    )
+
+
+def _crop_axis(shapes: list[tuple[int, ...]], example: Path) -> int:
     for crops in 10, 5, 1:
         axes = [axis for axis in (0, 1) if all(shape[axis] == crops for shape in shapes)]
         if len(axes) == 1 or (axes and crops == 1):
             return axes[0]
     raise InputError(
-        f"{example}: cannot tell crops from clips in {list(shapes[0])}; "
-        "save the mean over crops, [clips, channels]"
+        f"{example}: cannot tell crops from clips in {list(shapes[0])}; train with "
+        "--crop-axis 0 for [crops, clips, channels] or 1 for [clips, crops, channels]"
     )
 
 
 def _open(file: Path) -> np.ndarray:
-    try:
-        if file.suffix == ".txt":
-            array = np.loadtxt(file, np.float32, ndmin=2)
-        else:
-            array = np.lib.format.open_memmap(file, mode="r")
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{file}: not a readable array of features ({error})") from error
+    array = read_array(file)
     if array.dtype.kind != "f" or array.ndim not in (2, 3) or not array.size:
         found = f"{array.dtype} {list(array.shape)}"
         raise InputError(f"{file}: holds {found}; expected floats [clips, crops, channels]")
-    return np.asarray(array)
+    return array

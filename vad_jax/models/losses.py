@@ -1,4 +1,4 @@
-"""The multiple-instance ranking loss of RTAD, equation by equation.
+"""The multiple-instance ranking loss of RTAD, equation by equation, and the top-k loss.
 
 `anomalous` and `normal` are the scores [..., segments] of the bags of anomalous and of normal
 videos. Each function of them gives one loss per pair of bags, [...].
@@ -9,7 +9,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
-from jax import Array
+from jax import Array, lax, nn
 
 
 def between_bags(anomalous: Array, normal: Array) -> Array:
@@ -40,6 +40,12 @@ def ranking_loss(
         + smoothness * (jnp.diff(anomalous) ** 2).sum(-1)
         + sparsity * anomalous.sum(-1)
     )
+
+
+def top_k_loss(anomalous: Array, normal: Array, k: int = 4) -> Array:
+    """Cross-entropy of the mean of each bag's `k` highest logits. It takes logits, not scores."""
+    first, second = (lax.top_k(logits, k)[0].mean(-1) for logits in (anomalous, normal))
+    return nn.softplus(-first) + nn.softplus(second)
 
 
 def objective(

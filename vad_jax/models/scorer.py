@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 
 
 class MILScorer(nn.Module):
-    """Features [..., channels] to anomaly scores [...] between 0 and 1.
+    """Features [..., channels] to anomaly scores [...] between 0 and 1, or their `logits`.
 
     Only the first layer has a ReLU. The paper names one for the last layer too, but also puts
     scores between 0 and 1, which takes a sigmoid. With `train`, it needs a `dropout` key.
@@ -19,12 +19,14 @@ class MILScorer(nn.Module):
     hidden: Sequence[int] = (256, 16)
     dropout: float = 0.3
     dtype: DTypeLike = jnp.float32
+    kernel_init: nn.initializers.Initializer = nn.initializers.glorot_normal()
 
     @nn.compact
-    def __call__(self, x: Array, train: bool = False) -> Array:
-        dense = partial(nn.Dense, kernel_init=nn.initializers.glorot_normal(), dtype=self.dtype)
+    def __call__(self, x: Array, train: bool = False, logits: bool = False) -> Array:
+        dense = partial(nn.Dense, kernel_init=self.kernel_init, dtype=self.dtype)
         for layer, width in enumerate(self.hidden, start=1):
             x = dense(width, name=f"dense{layer}")(x)
             x = nn.relu(x) if layer == 1 else x
             x = nn.Dropout(self.dropout, deterministic=not train)(x)
-        return nn.sigmoid(dense(1, name="score")(x)[..., 0].astype(jnp.float32))
+        x = dense(1, name="score")(x)[..., 0].astype(jnp.float32)
+        return x if logits else nn.sigmoid(x)

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
+from vad_jax import hosts
 from vad_jax.families.exchange import TrainingSet
 from vad_jax.files import cache_folder
 from vad_jax.pipeline.ordering import ordered_key
@@ -55,9 +57,18 @@ class Examples:
     """Random access to a training set, which is prepared in the cache on first use."""
 
     def __init__(self, source: TrainingSet) -> None:
-        builder = TrainingExamples(source, cache_folder("datasets") / source.inputs.fingerprint)
-        with redirect_stdout(StringIO()):
-            builder.download_and_prepare()
+        folder = cache_folder("datasets") / source.inputs.fingerprint
+        folder.mkdir(parents=True, exist_ok=True)
+
+        def prepare() -> TrainingExamples:
+            with FileLock(folder / ".lock"), redirect_stdout(StringIO()):
+                builder = TrainingExamples(source, folder)
+                builder.download_and_prepare()
+            return builder
+
+        if hosts.count() > 1:
+            hosts.on_first(prepare)
+        builder = prepare()
         self.labels = np.array(builder.info.metadata["labels"], np.int32)
         self.shape, self.dtype = source.shape, np.dtype(source.dtype)
         self._features = builder.info.features

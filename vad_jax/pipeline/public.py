@@ -15,7 +15,8 @@ from vad_jax.datasets.public import PUBLIC, fetch_dataset
 from vad_jax.datasets.read import read_dataset, select
 from vad_jax.datasets.record import Video
 from vad_jax.pipeline.ordering import ordered_key
-from vad_jax.video.decode import count_frames, read_frames, to_pixels
+from vad_jax.video.decode import count_frames, read_frames
+from vad_jax.video.pixels import to_pixels
 
 
 class _Frames(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]

@@ -1,42 +1,49 @@
-"""The training state of an unfinished run, and its log."""
+"""The newest training state of a run. Only the first host reads and writes it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-import jax
 import orbax.checkpoint as ocp
 
-from vad_jax.files import write_text
+from vad_jax.errors import InputError
+
+CHECKPOINTS = "checkpoints"
 
 
-class Checkpoints:
-    """Keeps the newest state. A save is written in the background, and appears whole or not."""
-
-    def __init__(self, run: Path) -> None:
-        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
-        self._manager = ocp.CheckpointManager((run / "checkpoints").resolve(), options=options)
-        self._log = run / "log.jsonl"
-
-    def restore(self, fresh: Any) -> tuple[int, Any]:
-        """The newest step and state, or 0 and `fresh`. The log is cut back to that step."""
-        step = self._manager.latest_step() or 0
-        # What follows the last newline is at most a line that was cut short.
-        lines = self._log.read_text().split("\n")[:-1] if self._log.exists() else []
-        write_text(self._log, "".join(f"{x}\n" for x in lines if json.loads(x)["step"] <= step))
-        if not step:
+def restore_state(run: Path, fresh: Any) -> tuple[int, Any]:
+    """The newest step and state, or 0 and `fresh`."""
+    with _manager(run) as manager:
+        if (step := manager.latest_step()) is None:
             return 0, fresh
-        return step, self._manager.restore(
-            step, args=ocp.args.StandardRestore(jax.device_get(fresh))
-        )
+        try:
+            return step, manager.restore(step, args=ocp.args.StandardRestore(fresh))
+        except Exception as error:  # Orbax and TensorStore have no common base.
+            folder = run / CHECKPOINTS
+            raise InputError(
+                f"{folder}: damaged; restore it, or delete it to start anew"
+            ) from error
 
-    def save(self, step: int, state: Any) -> None:
-        # As host arrays, so that it opens on any number of devices.
-        self._manager.save(step, args=ocp.args.StandardSave(jax.device_get(state)))
 
-    def log(self, step: int, **values: float) -> None:
-        with self._log.open("a") as file:
-            print(json.dumps({"step": step, **values}), file=file)
+def save_state(run: Path, step: int, state: Any) -> None:
+    """Saves host arrays, which open on any devices. The state before goes once this is whole."""
+    try:
+        with _manager(run) as manager:
+            manager.save(step, args=ocp.args.StandardSave(state))
+    except Exception as error:
+        cause = str(error).partition(" [")[0]
+        raise InputError(
+            f"{run}: could not save step {step} ({cause}); if the disk is full, free some "
+            "space. The same command continues from the checkpoint before"
+        ) from error
 
-    def close(self) -> None:
-        self._manager.close()
+
+def _manager(run: Path) -> ocp.CheckpointManager:
+    (folder := run / CHECKPOINTS).mkdir(exist_ok=True)
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=1,
+        create=False,
+        cleanup_tmp_directories=True,
+        enable_async_checkpointing=False,  # A failure then shows at once.
+        multiprocessing_options=ocp.options.MultiprocessingOptions(active_processes={0}),
+    )
+    return ocp.CheckpointManager(folder.resolve(), options=options)

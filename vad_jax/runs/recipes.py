@@ -1,5 +1,6 @@
 """Recipes: a YAML file of settings, checked against its family's dataclass."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from difflib import get_close_matches
@@ -28,7 +29,11 @@ def load_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) 
         raise InputError(
             f"{recipe}: no such recipe; give a YAML file or one of {', '.join(shipped())}"
         )
-    return parse_recipe({**read_yaml(path), **(overrides or {})}, str(recipe))
+    written = read_yaml(path)
+    settings = {str(key).lower().replace("-", "_"): value for key, value in written.items()}
+    if len(settings) < len(written):
+        raise InputError(f"{path}: a setting is set twice, in two spellings; keep one")
+    return parse_recipe({**settings, **(overrides or {})}, str(recipe))
 
 
 def parse_recipe(settings: Mapping[str, Any], source: str) -> Recipe:
@@ -55,8 +60,10 @@ def settings_of(recipe: Recipe) -> dict[str, Any]:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(read_text(path), _NoRepeats)
-    except yaml.YAMLError as error:
+        content = yaml.load(read_text(path, 1 << 20), _NoRepeats)
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of `setting: value`")
@@ -66,9 +73,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
 class _NoRepeats(yaml.SafeLoader):
     """PyYAML would keep the last of two values for one setting, silently."""
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # Nested, a few of them stand for gigabytes.
+            raise yaml.YAMLError("write the value out in place of an alias")
+        return super().compose_node(parent, index)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
+        keys = Counter(str(key.value) for key, _ in node.value)
+        if repeated := [key for key, count in keys.items() if count > 1]:
             raise yaml.YAMLError(f"{repeated[0]} is set twice")
         return super().construct_mapping(node, deep)
 

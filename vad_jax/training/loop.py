@@ -1,75 +1,122 @@
-"""The training loop: feeding, logging, checkpoints and resuming."""
+"""The training loop: resuming, logging and checkpoints, for one run or several of one shape."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 
 import jax
 import numpy as np
 from jax import Array
 
-from vad_jax import parallel
+from vad_jax import hosts, parallel
 from vad_jax.errors import InputError
-from vad_jax.families.recipe import Recipe, Variables
+from vad_jax.families.recipe import Variables
 from vad_jax.pipeline.examples import Examples
 from vad_jax.progress import progress, say
-from vad_jax.runs.checkpoints import Checkpoints
+from vad_jax.runs.checkpoints import restore_state, save_state
 from vad_jax.runs.folder import Run
-from vad_jax.training.step import Shares, compile_steps, initial_state, sample, share
+from vad_jax.runs.log import TENSORBOARD, Log
+from vad_jax.training.feed import load_resident, stream
+from vad_jax.training.layouts import Layout, ManyRuns, OneRun
+from vad_jax.training.step import State, initial_state
+from vad_jax.training.stopping import Stopped, deferring_signals
 
 CHECKPOINT_SECONDS = 60
-# Examples stay on the device if they take under a quarter of its memory, or this much of a CPU's.
-HOST_CACHE_BYTES = 2 << 30
+PROFILED = range(1, 6)  # Dispatches. The first one compiles.
 
 
-def fit(run: Run, examples: Examples, resuming: bool) -> Variables:
-    """Trains from the run's newest checkpoint to its last step."""
-    recipe, update = run.recipe, compile_steps(run.recipe)
-    with closing(Checkpoints(run.folder)) as checkpoints:
-        start, state = checkpoints.restore(initial_state(recipe, examples, len(run.inputs.classes)))
-        if resuming:
-            say(f"resuming from step {start}")
-        state, resident = parallel.replicate(state), _resident(examples)
-        feed = _feed(recipe, examples, start, streaming=resident is None)
+def fit(
+    runs: Sequence[Run], examples: Examples, resumed: Collection[Path], profile: bool
+) -> Iterator[tuple[Run, Variables]]:
+    """Trains each run from its newest checkpoint to its last step, and gives its variables.
+
+    The recipes differ at most in `traceable` settings.
+    """
+    resident = load_resident(examples)
+    rows = examples if resident is None else jax.device_get(resident)
+    most = runs[0].recipe.members_per_device * parallel.all_devices()
+    for first in range(0, len(runs), most):
+        by_step: dict[int, dict[Run, State]] = defaultdict(dict)
+        for run in runs[first : first + most]:
+            state = jax.device_get(initial_state(run.recipe, rows, examples.labels))
+            newest = restore_state(run.folder, state) if hosts.first() else (0, state)
+            step, state = hosts.from_first(newest)
+            by_step[int(step)][run] = state
+        for step, states in by_step.items():
+            team = list(states)
+            if any(run.folder in resumed for run in team):
+                say(f"resuming from step {step}")
+            if len(team) == 1:
+                layout: Layout = OneRun(team[0].recipe, *states.values())
+            else:
+                layout = ManyRuns([run.recipe for run in team], list(states.values()))
+            _train(team, layout, step, examples, resident, profile)
+            for run, state in zip(team, layout.states(), strict=True):
+                yield run, {k: v for k, v in state.variables.items() if k != "training"}
+
+
+def _train(
+    runs: list[Run],
+    layout: Layout,
+    start: int,
+    examples: Examples,
+    resident: Array | None,
+    profile: bool,
+) -> None:
+    recipe = runs[0].recipe
+    stride = 1 if resident is None else recipe.steps_per_dispatch
+    remaining, firsts = range(start, recipe.steps), range(0, recipe.steps - start, stride)
+    dealt = (layout.deal(examples.labels, remaining[i : i + stride]) for i in firsts)
+    feed = stream(examples, dealt) if resident is None else dealt
+    with (
+        deferring_signals() as alarm,
+        progress("train", recipe.steps - start, "step") as advance,
+        ExitStack() as stack,
+    ):
+        logs = [stack.enter_context(Log(run.folder, start)) for run in runs if hosts.first()]
+        tracing = stack.enter_context(ExitStack())
         logged = saved = time.monotonic()
-        with progress("train", recipe.steps - start, "step") as advance:
-            steps, shares = next(feed, (None, None))
-            while steps and shares:
-                state, losses = update(state, resident, shares)
-                done, (steps, shares) = steps, next(feed, (None, None))  # While the devices work.
-                loss, now = float(np.mean(losses)), time.monotonic()
+        shares = next(feed, None)
+        for number, steps in enumerate(remaining[i : i + stride] for i in firsts):
+            if profile and number == min(PROFILED.start, len(firsts) - 1):
+                tracing.enter_context(jax.profiler.trace(runs[0].folder / TENSORBOARD))
+            assert shares is not None
+            started, asked = layout.start(resident, shares), time.monotonic()
+            shares = next(feed, None)  # While the devices work.
+            waited = time.monotonic() - asked if started.is_ready() else 0.0  # type: ignore[attr-defined]
+            losses, now = layout.losses(started).mean(1).tolist(), time.monotonic()
+            if number + 1 == PROFILED.stop:
+                tracing.close()
+            for run, loss in zip(runs, losses, strict=True):
                 if not np.isfinite(loss):
                     raise InputError(
-                        f"the loss is {loss} at step {done.stop}; start anew with "
-                        "a lower learning_rate"
+                        f"{run.folder}: the loss is {loss} at step {steps.stop}; start anew "
+                        "with a lower learning_rate"
                     )
-                checkpoints.log(done.stop, loss=loss, steps_per_second=len(done) / (now - logged))
-                logged = now
-                advance(len(done))
-                if not steps or now - saved >= CHECKPOINT_SECONDS:
-                    checkpoints.save(done.stop, state)
-                    saved = now
-    return jax.device_get(state.variables)
+            rate = len(steps) / (now - logged)
+            speed = {
+                "steps_per_second": rate,
+                "examples_per_second": rate * recipe.batch,
+                "input_wait": waited / (now - logged),
+            }
+            for log, loss in zip(logs, losses, strict=False):
+                log.write(steps.stop, loss=loss, **speed)
+            logged = now
+            advance(len(steps))
+            signal, due = alarm.agreed(steps, now - saved >= CHECKPOINT_SECONDS)
+            if due or steps.stop == recipe.steps:
+                _save(runs, layout.states(), steps.stop)
+                saved = time.monotonic()
+            if signal:
+                say(f"saved at step {steps.stop}; the same command continues from there")
+                raise Stopped(128 + signal)
 
 
-def _resident(examples: Examples) -> Array | None:
-    memory = parallel.device_memory()
-    if examples.nbytes > (memory // 4 if memory else HOST_CACHE_BYTES // parallel.device_count()):
-        return None
-    rows = np.dtype((examples.dtype, examples.shape))
-    return parallel.replicate(np.fromiter(examples, rows, len(examples.labels)))
+def _save(runs: list[Run], states: list[State], step: int) -> None:
+    def save() -> None:
+        for run, state in zip(runs, states, strict=True):
+            save_state(run.folder, step, state)
 
-
-def _feed(
-    recipe: Recipe, examples: Examples, start: int, streaming: bool
-) -> Iterator[tuple[range, Shares]]:
-    """Each dispatch's steps and input: the examples if they stream, else their indices."""
-    stride = 1 if streaming else recipe.steps_per_dispatch
-    spans = [range(s, min(s + stride, recipe.steps)) for s in range(start, recipe.steps, stride)]
-    indices = (sample(recipe, examples.labels, steps) for steps in spans)
-    # The reader runs ahead in a thread of its own, so it samples for itself.
-    ahead = (sample(recipe, examples.labels, steps) for steps in spans)
-    loaded = examples.read(ahead) if streaming else None
-    for steps, index in zip(spans, indices, strict=True):
-        rows = index if loaded is None else next(loaded)
-        yield steps, share(rows, examples.labels[index], steps)
+    hosts.on_first(save)

@@ -1,7 +1,8 @@
 """The compiled part of training: some steps of any recipe, on all devices."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,14 +22,14 @@ class State(NamedTuple):
 class Shares(NamedTuple):
     """The rows of some steps, [devices, rows, steps, ...]."""
 
-    examples: Array | np.ndarray  # Or their indices, where the examples stay on the device.
-    labels: Array | np.ndarray
-    steps: Array | np.ndarray
-    rows: Array | np.ndarray  # Counted from 1, and 0 for padding.
+    examples: Any  # Or their indices, where the examples stay on the device.
+    labels: Any
+    steps: Any
+    rows: Any  # Counted from 1, and 0 for padding.
 
 
-def initial_state(recipe: Recipe, examples: Iterable[np.ndarray], classes: int) -> State:
-    variables = recipe.init(jax.random.key(recipe.seed), examples, classes)
+def initial_state(recipe: Recipe, examples: Iterable[np.ndarray], labels: np.ndarray) -> State:
+    variables = recipe.init(jax.random.key(recipe.seed), examples, labels)
     return State(variables, jax.jit(recipe.optimizer().init)(variables["params"]))
 
 
@@ -39,41 +40,50 @@ def sample(recipe: Recipe, labels: np.ndarray, steps: range) -> np.ndarray:
     return np.stack([recipe.sample(classes, rng) for rng in rngs], axis=1)
 
 
+def rows_of(examples: np.ndarray, labels: np.ndarray, steps: range) -> Shares:
+    """A whole batch, [batch, steps, ...]."""
+    return Shares(examples, labels, *np.meshgrid(steps, range(1, len(examples) + 1)))
+
+
 def share(examples: np.ndarray, labels: np.ndarray, steps: range) -> Shares:
-    """Deals the rows [batch, steps, ...] to the devices."""
-    numbers, rows = np.meshgrid(steps, range(1, len(examples) + 1))
-    return Shares(*map(parallel.split, (examples, labels, numbers, rows)))
+    """Deals the rows [batch, steps, ...] to the devices, and keeps this host's."""
+    return Shares(*map(parallel.deal, rows_of(examples, labels, steps)))
 
 
 def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tuple[State, Array]]:
-    """A function of the state, all examples or None, and shares. It also gives each step's loss."""
-    optimizer = recipe.optimizer()
+    """`take_steps`, with each batch spread over all devices."""
+    return parallel.map_update(partial(take_steps, recipe))
 
-    def run(state: State, resident: Array | None, shares: Shares) -> tuple[State, Array]:
-        def key(step: Array, row: Array) -> Array:
-            return jax.random.fold_in(jax.random.fold_in(jax.random.key(recipe.seed), step), row)
 
-        def one(state: State, given: tuple[Array, ...]) -> tuple[State, Array]:
-            examples, labels, steps, rows = given
-            examples = examples if resident is None else _fetch(resident, examples)
-            batch = Batch(
-                examples, labels, jax.vmap(key)(steps, rows), steps[0], (rows > 0).astype("float32")
-            )
+def take_steps(
+    recipe: Recipe, state: State, resident: Array | None, shares: Shares
+) -> tuple[State, Array]:
+    """One device's part of some steps: the new state, and each step's loss.
 
-            def part(params: Variables) -> Array:
-                return recipe.loss({**state.variables, "params": params}, batch)
+    `resident` holds all examples, unless `shares` brings them.
+    """
 
-            params = state.variables["params"]
-            loss, gradient = parallel.total(jax.value_and_grad(part)(params))
-            updates, optimizer_state = optimizer.update(gradient, state.optimizer, params)
-            variables = {**state.variables, "params": optax.apply_updates(params, updates)}
-            return State(variables, optimizer_state), loss
+    def key(step: Array, row: Array) -> Array:
+        return jax.random.fold_in(jax.random.fold_in(jax.random.key(recipe.seed), step), row)
 
-        by_step = tuple(jnp.swapaxes(field, 0, 1) for field in shares)
-        # Unrolled for one step: on a CPU, a convolution's gradient is ten times slower in a loop.
-        return lax.scan(one, state, by_step, unroll=len(by_step[0]) == 1)
+    def one(state: State, given: tuple[Array, ...]) -> tuple[State, Array]:
+        examples, labels, steps, rows = given
+        examples = examples if resident is None else _fetch(resident, examples)
+        real = (rows > 0).astype(jnp.float32)
+        batch = Batch(examples, labels, jax.vmap(key)(steps, rows), steps[0], real)
 
-    return parallel.map_update(run)
+        def part(params: Variables) -> Array:
+            return recipe.loss({**state.variables, "params": params}, batch)
+
+        params = state.variables["params"]
+        loss, gradient = parallel.total(jax.value_and_grad(part)(params))
+        updates, optimizer = recipe.optimizer().update(gradient, state.optimizer, params)
+        variables = {**state.variables, "params": optax.apply_updates(params, updates)}
+        return State(variables, optimizer), loss
+
+    by_step = tuple(jnp.swapaxes(field, 0, 1) for field in shares)
+    # Unrolled for one step: on a CPU, a convolution's gradient is ten times slower in a loop.
+    return lax.scan(one, state, by_step, unroll=len(by_step[0]) == 1)
 
 
 def _fetch(resident: Array, index: Array) -> Array:

@@ -1,81 +1,115 @@
-"""From a recipe and a dataset to a finished run."""
+"""From recipes and a dataset to finished runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from vad_jax import hosts
 from vad_jax.datasets.read import full_name, read_dataset, select
 from vad_jax.datasets.record import Video
-from vad_jax.datasets.splits import identity
-from vad_jax.errors import InputError
+from vad_jax.datasets.splits import hold_out, identity
+from vad_jax.detector import scorer_of
+from vad_jax.errors import InputError, raise_all
+from vad_jax.evaluation.calibration import alarm_threshold
+from vad_jax.evaluation.metrics import compute_metrics
 from vad_jax.families.catalogue import FAMILIES
-from vad_jax.families.recipe import Recipe
-from vad_jax.features.stored import match_features
+from vad_jax.families.exchange import TrainingSet
+from vad_jax.families.recipe import Recipe, Variables
+from vad_jax.features.stored import Features
+from vad_jax.files import write_json
 from vad_jax.progress import say
-from vad_jax.runs.folder import (
-    BACKBONE,
-    CONFIG,
-    Run,
-    read_run,
-    write_config,
-    write_model,
-    write_trained_on,
-)
-from vad_jax.runs.recipes import settings_of
+from vad_jax.runs import folder
+from vad_jax.runs.folder import Run
+from vad_jax.training.evaluate import score_videos
+from vad_jax.video.sources import require_sources
 from vad_jax.weights.load import save_i3d
 
 
-def train(recipe: Recipe, data: str | Path, out: Path, features: Sequence[Path] = ()) -> Run:
-    """Trains into `out`, or continues the same run there. A finished run is left as it is."""
-    source, features = full_name(data), tuple(f.absolute() for f in features)
-    earlier = _earlier_run(out, _request(recipe, source, features))
-    if earlier and earlier.finished:
-        say(f"{out} has already finished its {recipe.steps} steps")
-        return earlier
+def train(
+    recipes: Mapping[Path, Recipe],
+    data: str | Path,
+    features: Sequence[Path] = (),
+    profile: bool = False,
+) -> None:
+    """Trains each recipe into its folder, or continues it there. A finished run is left as it is.
 
-    dataset = read_dataset(source)
+    The recipes differ at most in `traceable` settings, so they share their examples.
+    """
+    source, features = full_name(data), tuple(f.absolute() for f in features)
+
+    def unfinished() -> dict[Path, Run | None]:
+        found = {out: folder.earlier_run(out, r, source, features) for out, r in recipes.items()}
+        return {out: run for out, run in found.items() if not (run and run.finished)}
+
+    if not (pending := unfinished()):
+        return say(f"{', '.join(map(str, recipes))}: already finished")
+    recipe, dataset = recipes[next(iter(pending))], read_dataset(source)
     videos = select(dataset, "train", recipe.fold)
     _check_classes(videos, data)
-    for folder in features:  # No file may stand for both a training and a test video.
-        match_features(folder, dataset)
-    say(f"training on {len(videos)} of {len(dataset)} videos")
-    training_set = FAMILIES[recipe.family].training_set(recipe, videos, features)
-    run = Run(out, recipe, source, features, training_set.inputs)
-    if earlier and earlier.inputs != run.inputs:
-        raise InputError(f"{out}: the training data changed since it began; choose another --out")
+    stored = Features(features, dataset, getattr(recipe, "crop_axis", None))
+    stored.check(videos, dataset)
+    training, validation = hold_out(videos, recipe.validation)
+    if stored.unreadable(validation):
+        raise_all(stored.unreadable(dataset))
+    if not stored:
+        require_sources(video.source for video in videos)
 
-    # TensorFlow takes seconds to import, and none of the above needs it.
-    from vad_jax.pipeline.examples import Examples
-    from vad_jax.training.loop import fit
+    with ExitStack() as locks:
+        hosts.on_first(lambda: [locks.enter_context(folder.locked(out)) for out in pending])
+        if not (pending := unfinished()):  # Another process may have been at work until now.
+            return None
+        held = f", with {len(validation)} more for validation" if validation else ""
+        say(f"training on {len(training)} of {len(dataset)} videos{held}")
+        training_set = FAMILIES[recipe.family].training_set(recipe, training, stored)
+        runs = [Run(out, recipes[out], source, features, training_set.inputs) for out in pending]
+        for out, earlier in pending.items():
+            if earlier and earlier.inputs != training_set.inputs:
+                raise InputError(
+                    f"{out}: the training data changed since it began; choose another --out"
+                )
 
-    examples = Examples(training_set)
-    if absent := set(run.inputs.classes) - {run.inputs.classes[n] for n in set(examples.labels)}:
-        raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
-    write_config(run)
-    write_trained_on(run, {video.name: identity(video) for video in videos})
-    if training_set.backbone:
-        save_i3d(out / BACKBONE, training_set.backbone)
-    write_model(run, fit(run, examples, resuming=earlier is not None))
-    return run
+        # TensorFlow takes seconds to import, and none of the above needs it.
+        from vad_jax.pipeline.examples import Examples
+        from vad_jax.training.loop import fit
+
+        examples, classes = Examples(training_set), training_set.inputs.classes
+        if absent := set(classes) - {classes[n] for n in set(examples.labels)}:
+            raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
+        hosts.on_first(lambda: _begin(runs, videos, stored, training_set))
+        resumed = {out for out, earlier in pending.items() if earlier}
+        for run, variables in fit(runs, examples, resumed, profile):
+            _finish(run, variables, validation, stored)
+    return None
 
 
-def _request(recipe: Recipe, data: str, features: Sequence[Path]) -> dict[str, object]:
-    folders = [str(folder.resolve()) for folder in features]
-    return settings_of(recipe) | {"data": str(Path(data).resolve()), "features": folders}
+def _begin(
+    runs: Sequence[Run], videos: Sequence[Video], features: Features, examples: TrainingSet
+) -> None:
+    identities = {video.name: identity(video) for video in videos}
+    contents = {content: video.name for video in videos for content in features.contents(video)}
+    for run in runs:
+        folder.write_config(run)
+        write_json(run.folder / folder.TRAINED_ON, identities)
+        write_json(run.folder / folder.CONTENTS, contents)
+        if examples.backbone:
+            save_i3d(run.folder / folder.BACKBONE, examples.backbone)
 
 
-def _earlier_run(out: Path, request: dict[str, object]) -> Run | None:
-    if not (out / CONFIG).exists():
-        if out.is_file() or any(out.glob("[!.]*")):
-            raise InputError(f"{out}: holds files that are not a run's; choose another --out")
-        return None
-    earlier = read_run(out)
-    for name, was in _request(earlier.recipe, earlier.data, earlier.features).items():
-        if request.get(name) != was:
-            raise InputError(
-                f"{out}: holds a run with {name} {was}, not {request.get(name)}; "
-                "choose another --out"
-            )
-    return earlier
+def _finish(run: Run, variables: Variables, held: Sequence[Video], features: Features) -> None:
+    """Sets the alarm on the validation videos, whose events it does not read."""
+    scores = [x.scores for x in score_videos(scorer_of(run, variables), held, features)]
+    if normal := [x for video, x in zip(held, scores, strict=True) if not video.anomalous]:
+        threshold = alarm_threshold(normal, run.recipe.false_alarms)
+        variables = variables | {folder.THRESHOLD: np.array(threshold)}
+        auc = compute_metrics([replace(video, events=()) for video in held], scores)["auc"]
+        summary = {"threshold": threshold, "auc": auc, "videos": [video.name for video in held]}
+        hosts.on_first(lambda: write_json(run.folder / folder.VALIDATION, summary))
+    elif run.recipe.validation:
+        say("no normal video can be spared for validation, so the alarm is not calibrated")
+    hosts.on_first(lambda: folder.write_model(run, variables))
 
 
 def _check_classes(videos: Sequence[Video], data: str | Path) -> None:

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import TypeVar
 
 from vad_jax.video.decode import estimate_seconds
+from vad_jax.video.sources import Source
 from vad_jax.video.timeline import RATE
 
 CLIP = 16
@@ -26,7 +26,7 @@ class Clips:
         while clip := list(islice(frames, CLIP)):
             yield clip + clip[-1:] * (CLIP - len(clip))
 
-    def estimate(self, sources: Sequence[Path]) -> int:
+    def estimate(self, sources: Sequence[Source]) -> int:
         return sum(-(-round(estimate_seconds(source) * RATE) // CLIP) for source in sources)
 
 
@@ -46,7 +46,7 @@ class Windows:
                 wanted.popleft()
                 yield list(window)
 
-    def estimate(self, sources: Sequence[Path]) -> int:
+    def estimate(self, sources: Sequence[Source]) -> int:
         return sum(map(len, self.centres))
 
 

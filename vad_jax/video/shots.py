@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
-from pathlib import Path
 from tempfile import TemporaryFile
 
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ from jax import Array
 from vad_jax import parallel
 from vad_jax.files import cache_folder
 from vad_jax.video.clips import Clips
+from vad_jax.video.sources import Source
 from vad_jax.video.stream import collect, map_clips
 from vad_jax.video.timeline import Timeline
 
@@ -55,7 +55,7 @@ class Segmentation:
 
 
 def find_shots(
-    sources: Sequence[Path], title: str | None = None, alpha: float = ALPHA
+    sources: Sequence[Source], title: str | None = None, alpha: float = ALPHA
 ) -> Iterator[tuple[int, Segmentation, Timeline]]:
     """Each source's index, shots and timeline, as it finishes. It decodes each once."""
     items = map_clips(_histograms(), sources, (SIZE, SIZE), Clips(resample=False), title)

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,25 @@ VIDEO_SUFFIXES = frozenset({
     ".webm", ".wmv",
 })  # fmt: skip
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff"})
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A video in memory: uint8 RGB [frames, height, width, 3], and its frames per second."""
+
+    pixels: np.ndarray
+    rate: float
+
+    def __post_init__(self) -> None:
+        dtype, shape = self.pixels.dtype, self.pixels.shape
+        if dtype != np.uint8 or len(shape) != 4 or shape[3] != 3 or 0 in shape:
+            given = f"{dtype} {list(shape)}"
+            raise InputError(f"frames must be uint8 RGB [frames, height, width, 3], not {given}")
+        if not 0 < self.rate < float("inf"):
+            raise InputError(f"fps must be above 0, not {self.rate}")
+
+
+Source = Path | Frames
 
 
 def find_videos(paths: Iterable[Path]) -> dict[str, Path]:

@@ -7,18 +7,20 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import chain, takewhile
-from pathlib import Path
 from queue import Empty, Queue
 from threading import Event, Thread
 from typing import Protocol, TypeVar
 
+import av
 import numpy as np
 
 from vad_jax.errors import InputError, raise_all
 from vad_jax.parallel import RowMap, overlap
 from vad_jax.progress import progress
 from vad_jax.video.clips import Clips, Windows
-from vad_jax.video.decode import Frame, Size, read_frames, to_pixels
+from vad_jax.video.decode import read_frames
+from vad_jax.video.pixels import Frame, Size, to_pixels
+from vad_jax.video.sources import Source
 from vad_jax.video.timeline import Timeline
 
 # A source's index with: an array for each of its clips, in order; then its timeline, or its error.
@@ -70,7 +72,7 @@ def collect(
 
 
 def map_clips(
-    compute: RowMap, sources: Sequence[Path], size: Size, cut: Clips | Windows, title: str | None
+    compute: RowMap, sources: Sequence[Source], size: Size, cut: Clips | Windows, title: str | None
 ) -> Iterator[Item]:
     """As `read_clips`, with each clip replaced by its row of `compute(clips)`.
 
@@ -93,7 +95,7 @@ def map_clips(
 
 
 def read_clips(
-    sources: Sequence[Path], size: Size, cut: Clips | Windows, title: str | None
+    sources: Sequence[Source], size: Size, cut: Clips | Windows, title: str | None
 ) -> Iterator[Item]:
     """The uint8 clips [frames, height, width, 3] of all sources, interleaved.
 
@@ -104,7 +106,7 @@ def read_clips(
 
 
 def _with_progress(
-    items: Iterator[Item], sources: Sequence[Path], cut: Clips | Windows, title: str | None
+    items: Iterator[Item], sources: Sequence[Source], cut: Clips | Windows, title: str | None
 ) -> Iterator[Item]:
     with progress(title, cut.estimate(sources) if title else 0, cut.unit) as advance:
         for item in items:
@@ -113,7 +115,7 @@ def _with_progress(
 
 
 def _decode(
-    sources: Sequence[Path], size: Size, cut: Clips | Windows, ahead: int
+    sources: Sequence[Source], size: Size, cut: Clips | Windows, ahead: int
 ) -> Generator[Item, None, None]:
     """Readers decode a video each, and painters turn their clips into pixels."""
     cores = (
@@ -128,7 +130,8 @@ def _decode(
         try:
             decoded = read_frames(sources[index], threads=max(1, cores // 2 // readers))
             shown = timeline.record(takewhile(lambda _: not stop.is_set(), decoded))
-            frames = (frame for frame, n in shown for _ in range(n if cut.resample else 1))
+            counted = ((frame, n if cut.resample else 1) for frame, n in shown)
+            frames = chain.from_iterable([_small(frame, size)] * n for frame, n in counted if n)
             for clip in cut(index, frames):
                 queue.put((index, painters.submit(_paint, clip, size)))
             queue.put((index, timeline))
@@ -162,6 +165,12 @@ def _decode(
             while not sys.is_finalizing() and any(thread.is_alive() for thread in threads):
                 with suppress(Empty):
                     queue.get(timeout=0.01)  # Unblocks a reader.
+
+
+def _small(frame: Frame, size: Size) -> Frame:
+    """Clips of frames beyond 4K would take gigabytes while they wait for a painter."""
+    huge = isinstance(frame, av.VideoFrame) and frame.width * frame.height > 4096 * 2304
+    return to_pixels(frame, size) if huge else frame
 
 
 def _paint(frames: list[Frame], size: Size) -> np.ndarray:

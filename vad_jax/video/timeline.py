@@ -17,6 +17,19 @@ _SLACK = 0.1
 T = TypeVar("T")
 
 
+def resample(frames: Iterable[tuple[T, float, float]]) -> Iterator[tuple[T, float, float, int]]:
+    """Each frame with its start, its true end, and the number of ticks that show it."""
+    ticks = 0
+    for current, following in pairwise(chain(frames, [None])):
+        assert current is not None
+        frame, start, end = current
+        end = following[1] if following else end
+        repeats = math.ceil(end * RATE - _SLACK) - math.ceil(start * RATE - _SLACK)
+        repeats = min(repeats, MAX_REPEATS) if following or ticks + repeats else 1
+        ticks += repeats
+        yield frame, start, end, repeats
+
+
 class Timeline:
     """Where each source frame went. A tick is one frame of the resampled video."""
 
@@ -27,12 +40,7 @@ class Timeline:
 
     def record(self, frames: Iterable[tuple[T, float, float]]) -> Iterator[tuple[T, int]]:
         """Each frame and the number of ticks that show it, from frames with a start and an end."""
-        for current, following in pairwise(chain(frames, [None])):
-            assert current is not None
-            frame, start, end = current
-            self.end = following[1] if following else end
-            repeats = math.ceil(self.end * RATE - _SLACK) - math.ceil(start * RATE - _SLACK)
-            repeats = min(repeats, MAX_REPEATS) if following or self.length + repeats else 1
+        for frame, start, self.end, repeats in resample(frames):
             self._times.append(start)
             self._ticks.append(self.length)
             self.length += repeats

@@ -10,7 +10,8 @@ from vad_jax.datasets.numbering import number, to_numbers
 from vad_jax.errors import InputError
 from vad_jax.evaluation.tables import read_rows
 from vad_jax.files import atomic, write_json
-from vad_jax.video.decode import read_frames, to_pixels
+from vad_jax.video.decode import read_frames
+from vad_jax.video.pixels import to_pixels
 from vad_jax.video.shots import Segmentation
 
 

@@ -1,0 +1,160 @@
+"""A stream, a camera or a file played at its own speed, as clips that are ready when they end."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Condition, Event, Thread
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from vad_jax.errors import InputError
+from vad_jax.progress import say
+from vad_jax.video.clips import CLIP
+from vad_jax.video.decode import CONTAINERS, DECODING, Timed, read_frames, timed_frames, video_track
+from vad_jax.video.pixels import Size, to_pixels
+from vad_jax.video.timeline import resample
+
+WAITING_CLIPS = 2  # Beyond these, the oldest is dropped.
+SILENCE_SECONDS = 10
+RETRY_SECONDS = 1
+_NETWORK = {
+    "format_whitelist": f"{CONTAINERS},hls,mjpeg,mpjpeg,rtsp",
+    "protocol_whitelist": "crypto,http,https,rtp,rtsp,rtsps,tcp,tls,udp",
+    "rtsp_transport": "tcp",
+    "analyzeduration": "500000",
+}
+
+
+class Stamp(NamedTuple):
+    """A source frame: its index and times since watching began, and the tick that shows it."""
+
+    index: int  # type: ignore[assignment]
+    start: float
+    end: float
+    tick: int
+    arrived: float  # By `time.monotonic`.
+
+
+@dataclass(frozen=True)
+class LiveClip:
+    tick: int
+    pixels: np.ndarray
+    frames: list[Stamp]
+
+
+def is_address(source: str) -> bool:
+    return bool(re.match(r"(rtsp|http)s?://", source, re.IGNORECASE))
+
+
+class Feed:
+    """Reads a source in a thread that never waits for whoever takes its clips.
+
+    Iterating gives clips, and None where the footage broke off or ended.
+    """
+
+    def __init__(self, source: str, size: Size) -> None:
+        self.dropped = 0
+        self._source, self._size = source, size
+        self._items = deque[LiveClip | Exception | None]()
+        self._changed, self._stop = Condition(), Event()
+        self._frames = self._ticks = 0
+        self._endless = False
+
+    def __iter__(self) -> Iterator[LiveClip | None]:
+        Thread(target=self._read, daemon=True).start()
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._items)
+                    item = self._items.popleft()
+                if isinstance(item, StopIteration):
+                    return
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            self._stop.set()
+
+    def _read(self) -> None:
+        began, offset = time.monotonic(), 0.0
+        try:
+            while not self._stop.is_set():
+                before = self._frames
+                try:
+                    self._cut(self._connect(), offset)
+                except InputError:
+                    if not (self._endless and self._frames):
+                        raise
+                if not self._endless:
+                    break
+                if self._frames > before:
+                    say("the stream broke off; reconnecting")
+                self._stop.wait(RETRY_SECONDS)
+                offset = time.monotonic() - began
+            self._put(StopIteration())
+        except Exception as error:
+            self._put(error)
+
+    def _connect(self) -> Iterator[Timed]:
+        source = self._source
+        if not is_address(source) and not Path(source).is_char_device():
+            yield from read_frames(Path(source))
+            return
+        kind, options = (None, _NETWORK) if is_address(source) else ("v4l2", {})
+        try:
+            with av.open(
+                source, "r", kind, DECODING, options, timeout=SILENCE_SECONDS
+            ) as container:
+                self._endless |= not container.duration
+                stream = video_track(container, "the stream")
+                yield from timed_frames(container, stream, strict=not self._endless)
+        except (av.FFmpegError, EOFError) as error:
+            # Not chained, and not named: the address may hold a password.
+            cause = getattr(error, "strerror", None) or "it is damaged"
+            raise InputError(f"the stream cannot be read ({cause}); check its address") from None
+
+    def _cut(self, frames: Iterator[Timed], offset: float) -> None:
+        shown: list[np.ndarray] = []
+        stamps: list[Stamp] = []
+        began = None
+
+        def emit() -> None:
+            clip = (shown + shown[-1:] * CLIP)[:CLIP]
+            self._put(LiveClip(self._ticks, np.stack(clip), stamps.copy()))
+            self._ticks += CLIP
+            del shown[:CLIP], stamps[:]
+
+        try:
+            for frame, start, end, repeats in resample(frames):
+                began = began or time.monotonic()
+                early = (
+                    0 if self._endless else min(began + start - time.monotonic(), end - start + 2)
+                )
+                if self._stop.wait(max(0, early)):
+                    return
+                tick, now = self._ticks + len(shown), time.monotonic()
+                stamps.append(Stamp(self._frames, offset + start, offset + end, tick, now))
+                self._frames += 1
+                shown += [to_pixels(frame, self._size)] * repeats if repeats else []
+                while len(shown) >= CLIP:
+                    emit()
+        finally:
+            if shown:
+                emit()
+            if began:
+                self._put(None)
+
+    def _put(self, item: LiveClip | Exception | None) -> None:
+        with self._changed:
+            clips = [i for i, x in enumerate(self._items) if isinstance(x, LiveClip)]
+            # A slow camera's one frame can fill several clips at once, which is not falling behind.
+            if isinstance(item, LiveClip) and item.frames and len(clips) >= WAITING_CLIPS:
+                del self._items[clips[0]]
+                self.dropped += 1
+            self._items.append(item)
+            self._changed.notify()

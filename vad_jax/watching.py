@@ -1,0 +1,71 @@
+"""Scores and events from footage that is still arriving."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vad_jax.evaluation.events import Change, EventTracker
+from vad_jax.families.exchange import Live
+from vad_jax.video.clips import CLIP
+from vad_jax.video.live import Feed, Stamp
+
+
+@dataclass(frozen=True)
+class Update:
+    """The newest scores.
+
+    Attributes:
+        frames, times, scores: each frame's index and time since watching began, and its score.
+        changes: `("start", event)` and `("end", event)`.
+        lag: the seconds since the oldest of these frames arrived.
+        dropped: how many clips have been passed over so far, to keep up.
+    """
+
+    frames: np.ndarray
+    times: np.ndarray
+    scores: np.ndarray
+    changes: list[Change]
+    lag: float
+    dropped: int
+
+
+def watch(
+    source: str,
+    live: Callable[[], Live],
+    calibrate: Callable[[np.ndarray], np.ndarray],
+    labels: Sequence[str],
+) -> Iterator[Update]:
+    """An update for each clip. After a dropped clip or a break, the context starts anew."""
+    warm = live()  # Compiling takes seconds, so it comes before the stream opens.
+    warm.push(np.zeros((CLIP, *warm.size, 3), np.uint8))
+    feed, tracker, waiting = Feed(source, warm.size), EventTracker(labels), deque[Stamp]()
+    scorer: Live | None = None
+    scored = expected = 0  # The next tick to get a score, and the next to arrive.
+
+    def release(rows: np.ndarray, closing: bool = False) -> Iterator[Update]:
+        nonlocal scored
+        first, scored = scored, scored + len(rows)
+        stamps = [waiting.popleft() for _ in range(sum(s.tick < scored for s in waiting))]
+        probabilities = calibrate(rows[[stamp.tick - first for stamp in stamps]])
+        edges = np.array([stamp.start for stamp in stamps] + [stamp.end for stamp in stamps[-1:]])
+        changes = tracker.add(stamps[0].index, probabilities, edges) if stamps else []
+        changes += tracker.close() if closing else []
+        if stamps or changes:
+            frames = np.array([stamp.index for stamp in stamps], int)
+            lag = time.monotonic() - stamps[0].arrived if stamps else 0.0
+            yield Update(frames, edges[:-1], probabilities.sum(1), changes, lag, feed.dropped)
+
+    for clip in feed:
+        if scorer and (clip is None or clip.tick != expected):
+            yield from release(scorer.flush(), closing=clip is None)
+            scorer = None
+        if clip is not None:
+            if scorer is None:
+                scorer, scored = live(), clip.tick
+                waiting.clear()
+            waiting.extend(clip.frames)
+            expected = clip.tick + CLIP
+            yield from release(scorer.push(clip.pixels))
