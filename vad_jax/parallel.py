@@ -131,8 +131,19 @@ def map_members(function: Callable[..., Any]) -> Callable[..., Any]:
         results = jax.vmap(function, (None, None, 0, None), axis_name=AXIS)
         return jax.tree.map(lambda x: x[0], results(state, shared, sole, settings))
 
+    def in_turn(state: Any, shared: Any, *others: Any) -> Any:
+        return lax.map(lambda own: alone(own[0], shared, *own[1:]), (state, *others))
+
+    # One member already fills a CPU, where batched products are a quarter slower.
     axes = (0, None, 0, 0)
-    return jax.pmap(jax.vmap(alone, axes), MEMBERS, in_axes=axes, donate_argnums=0)
+    each = in_turn if on_cpu() else jax.vmap(alone, axes)
+    return jax.pmap(each, MEMBERS, in_axes=axes, donate_argnums=0)
+
+
+def scatter(tree: Any) -> Any:
+    """Sends each device its part of arrays [devices, ...], as `map_members` leaves them."""
+    mesh = Mesh(jax.local_devices(), (MEMBERS,))
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec(MEMBERS)))
 
 
 def total(tree: Any) -> Any:

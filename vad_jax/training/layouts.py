@@ -44,7 +44,7 @@ class ManyRuns:
         # Devices that would lack a run train the first again.
         self._own = parallel.deal(np.arange(len(recipes)))
         self._recipes = [recipes[i] for i in self._own.flat]
-        self._state = self._stack([states[i] for i in self._own.flat])
+        self._state = parallel.scatter(self._stack([states[i] for i in self._own.flat]))
         self._settings = self._stack(
             [{name: getattr(recipe, name) for name in first.traceable} for recipe in self._recipes]
         )
