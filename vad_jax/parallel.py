@@ -123,20 +123,15 @@ def map_update(function: Callable[..., Any]) -> Callable[..., Any]:
 def map_members(function: Callable[..., Any]) -> Callable[..., Any]:
     """Spreads separate trainings `function(state, shared, shares, settings)` over the devices.
 
-    All but `shared` lead with [devices, members]. To each member, it has one device to itself.
+    All but `shared` lead with [devices, members].
     """
 
-    def alone(state: Any, shared: Any, shares: Any, settings: Any) -> Any:
-        sole = jax.tree.map(lambda x: x[None], shares)
-        results = jax.vmap(function, (None, None, 0, None), axis_name=AXIS)
-        return jax.tree.map(lambda x: x[0], results(state, shared, sole, settings))
-
     def in_turn(state: Any, shared: Any, *others: Any) -> Any:
-        return lax.map(lambda own: alone(own[0], shared, *own[1:]), (state, *others))
+        return lax.map(lambda own: function(own[0], shared, *own[1:]), (state, *others))
 
     # One member already fills a CPU, where batched products are a quarter slower.
     axes = (0, None, 0, 0)
-    each = in_turn if on_cpu() else jax.vmap(alone, axes)
+    each = in_turn if on_cpu() else jax.vmap(function, axes)
     return jax.pmap(each, MEMBERS, in_axes=axes, donate_argnums=0)
 
 

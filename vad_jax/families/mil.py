@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from vad_jax import parallel
 from vad_jax.families.bags import BagRecipe
 from vad_jax.families.recipe import Batch, Variables
 from vad_jax.models import losses
@@ -72,8 +71,8 @@ class MILRecipe(BagRecipe):
         within = self.within * jnp.minimum(1, (batch.step + 1) / (self.within_warm_up + 1))
         weights = (within, self.smoothness, self.sparsity)
         if self.all_pairs:
-            pairs = losses.ranking_loss(anomalous[:, None], parallel.gather(normal), *weights)
-            per_pair = (pairs * parallel.gather(batch.real)).sum(1) / self.batch
+            pairs = losses.ranking_loss(anomalous[:, None], batch.gather(normal), *weights)
+            per_pair = (pairs * batch.gather(batch.real)).sum(1) / self.batch
         else:
             per_pair = losses.ranking_loss(anomalous, normal, *weights)
         decay = self.weight_decay * batch.real.sum() / self.batch

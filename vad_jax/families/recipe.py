@@ -1,7 +1,7 @@
 """What the training loop needs of a family: its settings, and the pure functions they define."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,13 +17,14 @@ Variables = dict[str, Any]
 
 
 class Batch(NamedTuple):
-    """One device's share of a batch. Every field but `step` has the same leading axis."""
+    """One device's share of a batch. Its arrays but `step` have the same leading axis."""
 
     examples: Array
     labels: Array
     keys: Array  # One per row, the same on any number of devices.
     step: Array
     real: Array  # 0 for a row that only pads the share.
+    gather: Callable[[Array], Array]  # From this share's rows to the whole batch's.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -50,7 +50,7 @@ class ManyRuns:
         )
         self._update = parallel.map_members(
             lambda state, resident, shares, settings: take_steps(
-                first.traced(settings), state, resident, shares
+                first.traced(settings), state, resident, shares, whole=True
             )
         )
 

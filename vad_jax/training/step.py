@@ -56,12 +56,14 @@ def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tup
 
 
 def take_steps(
-    recipe: Recipe, state: State, resident: Array | None, shares: Shares
+    recipe: Recipe, state: State, resident: Array | None, shares: Shares, whole: bool = False
 ) -> tuple[State, Array]:
     """One device's part of some steps: the new state, and each step's loss.
 
-    `resident` holds all examples, unless `shares` brings them.
+    `resident` holds all examples, unless `shares` brings them. If `whole`, the device has the
+    batch to itself.
     """
+    total, gather = (lambda x: x, lambda x: x) if whole else (parallel.total, parallel.gather)
 
     def key(step: Array, row: Array) -> Array:
         return jax.random.fold_in(jax.random.fold_in(jax.random.key(recipe.seed), step), row)
@@ -70,13 +72,13 @@ def take_steps(
         examples, labels, steps, rows = given
         examples = examples if resident is None else _fetch(resident, examples)
         real = (rows > 0).astype(jnp.float32)
-        batch = Batch(examples, labels, jax.vmap(key)(steps, rows), steps[0], real)
+        batch = Batch(examples, labels, jax.vmap(key)(steps, rows), steps[0], real, gather)
 
         def part(params: Variables) -> Array:
             return recipe.loss({**state.variables, "params": params}, batch)
 
         params = state.variables["params"]
-        loss, gradient = parallel.total(jax.value_and_grad(part)(params))
+        loss, gradient = total(jax.value_and_grad(part)(params))
         updates, optimizer = recipe.optimizer().update(gradient, state.optimizer, params)
         variables = {**state.variables, "params": optax.apply_updates(params, updates)}
         return State(variables, optimizer), loss
