@@ -26,7 +26,7 @@ class TopKRecipe(BagRecipe):
     traceable = (*BagRecipe.traceable, "swap", "overlay")
 
     steps: int = 400
-    learning_rate: float = 2e-4
+    learning_rate: float = 1e-4
     validation: float = 0.1
     standardise: bool = True
     score_clips: bool = True
