@@ -1,6 +1,7 @@
 """Small videos and datasets, made on the spot."""
 
 import os
+import socket
 import subprocess
 import sys
 from fractions import Fraction
@@ -113,3 +114,28 @@ def ucf_crime(root):
         "Normal_Videos_003_x264.mp4  Normal  -1  -1  -1  -1  \n"
     )
     return root
+
+
+def spawn(*words, devices=1, before="", **environment):
+    """Starts the command in a new process, after the code in `before`."""
+    line = [sys.executable, "-c", f"{before}\nimport vad_jax.__main__", *map(str, words)]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | environment
+    return subprocess.Popen(line, env=environment, text=True, stdout=-1, stderr=-1)
+
+
+def spawn_hosts(*words, count=2, **options):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    job = ["--coordinator", address, "--processes", count, "--process-id"]
+    return [spawn(*words, *job, n, **options) for n in range(count)]
+
+
+def finish(*processes, status=0):
+    """Waits, and gives all that each printed."""
+    try:
+        printed = ["".join(process.communicate(timeout=400)) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [status] * len(processes), printed
+    return printed

@@ -5,16 +5,15 @@ from hypothesis import strategies as st
 
 from vad_jax import InputError
 from vad_jax.datasets.record import Video
-from vad_jax.features.segments import join, segment_means
-from vad_jax.features.stored import find_features
+from vad_jax.features.segments import frames_per_clip, join, segment_means, spread
+from vad_jax.features.stored import Features
 
 CROPS = {n: np.random.default_rng(n).random((n, 10, 6), np.float32) for n in (10, 7)}
 
 
-def find(folder, *names):
-    return find_features(
-        folder, [Video(n, folder / "videos" / f"{n}.mp4", "normal") for n in names]
-    )
+def find(folder, *names, frames=None, crop_axis=None):
+    videos = [Video(n, folder / "videos" / f"{n}.mp4", "normal", frames=frames) for n in names]
+    return Features([folder], videos, crop_axis).of(videos)[0]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +61,42 @@ def test_a_bad_file_is_named(array, message, tmp_path):
         find(tmp_path, "good", "bad")[1].load()
     with pytest.raises(InputError, match=r"for x\n.*for y"):
         find(tmp_path, "good", "x", "y")
+
+
+def test_every_faulty_file_is_listed_at_once(tmp_path):
+    arrays = {"wide": np.ones((5, 9)), "nan": np.full((5, 4), np.nan), "long": np.ones((50, 4))}
+    for name, array in (arrays | {"good": np.ones((5, 4))}).items():
+        np.save(tmp_path / f"{name}.npy", array)
+    (tmp_path / "empty.npy").touch()
+    with pytest.raises(InputError) as error:
+        find(tmp_path, *arrays, "good", "empty", "absent", frames=80)
+    lines = str(error.value).splitlines()
+    assert len(lines) == 5
+    for part in "9 channels", "NaN", "do not fit the 80", "empty.npy: not a", "for absent":
+        assert sum(part in line for line in lines) == 1
+
+
+def test_a_setting_settles_a_shape_that_no_other_file_does(tmp_path):
+    np.save(tmp_path / "a.npy", CROPS[10])
+    with pytest.raises(InputError, match="--crop-axis 0"):
+        find(tmp_path, "a")
+    for axis in 0, 1:
+        [stored] = find(tmp_path, "a", crop_axis=axis)
+        np.testing.assert_allclose(stored.load(), CROPS[10].mean(axis))
+
+
+def test_an_accent_matches_however_it_is_spelt(tmp_path):
+    np.save(tmp_path / "cafe\u0301.npy", np.ones((5, 4)))
+    assert find(tmp_path, "caf\u00e9")[0].rows == 5
+
+
+@given(st.integers(1, 5000), st.integers(1, 40), st.integers(-1, 1))
+def test_every_frame_gets_one_score_from_segments_or_clips(frames, segments, spare):
+    scores = spread(np.arange(segments), frames)
+    assert len(scores) == frames and (np.diff(scores) >= 0).all()
+    assert frames < segments or set(scores) == set(range(segments))
+    counts = frames_per_clip(max(1, frames // 16 + spare), frames)
+    assert counts.sum() == frames and counts.min() >= 0
 
 
 @given(st.integers(1, 150), st.integers(1, 40))

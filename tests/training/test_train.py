@@ -1,28 +1,16 @@
 import json
 import shutil
+import signal
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from tests.helpers import cli, noise, python, video
-from vad_jax.runs.checkpoints import Checkpoints
-from vad_jax.training import loop
-
-
-def command(bags, out, *settings, recipe="mil"):
-    data = ["--data", bags / "bags.csv", "--features", bags / "features"]
-    return ["train", recipe, *data, "--out", out, "--steps", 250, "--hidden", 32, 8, *settings]
-
-
-def model(run):
-    return np.concatenate(
-        [x.ravel() for _, x in sorted(load_file(run / "model.safetensors").items())]
-    )
-
-
-def log(run):
-    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+from tests.helpers import cli, noise, video
+from tests.training.runs import command, log, model
+from vad_jax.runs.folder import locked
+from vad_jax.runs.log import Log
+from vad_jax.training import feed
 
 
 @pytest.fixture(scope="module")
@@ -51,40 +39,63 @@ def test_a_run_is_never_overwritten(bags, run, capsys):
     assert (run / "model.safetensors").stat().st_mtime_ns == before
 
 
-def test_resuming_is_exact(bags, run, tmp_path, monkeypatch, capsys):
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        write = Checkpoints.log
-
-        def interrupt(self, step, **values):
-            write(self, step, **values)
-            if step == 200:
-                raise KeyboardInterrupt
-
-        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(Checkpoints, "log", interrupt)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_and_resuming_is_exact(number, bags, run, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match=str(128 + number)):
+        write = Log.write
+        patch.setattr(Log, "write", lambda *a, **k: (write(*a, **k), signal.raise_signal(number)))
         cli(*command(bags, tmp_path))
     with pytest.raises(SystemExit, match="has not finished"):
         cli("eval", tmp_path)
+    with locked(tmp_path), pytest.raises(SystemExit, match="another process is training it"):
+        cli(*command(bags, tmp_path))
+    with (tmp_path / "log.jsonl").open("a") as file:
+        file.write('{"step": 200}\n{"ste')
     cli(*command(bags, tmp_path))
     assert "resuming from step 100" in capsys.readouterr().err
     assert np.array_equal(model(tmp_path), model(run))
     assert [line["step"] for line in log(tmp_path)] == [100, 200, 250]
 
 
+def test_tensorboard_gets_the_log_and_a_trace(bags, tmp_path):
+    from tensorflow.python.summary.summary_iterator import summary_iterator
+
+    cli(*command(bags, tmp_path, "--profile"))
+    [file] = tmp_path.glob("tensorboard/events*")
+    events = [event for event in summary_iterator(str(file)) if event.summary.value]
+    for event, line in zip(events, log(tmp_path), strict=True):
+        values = {value.tag: value.simple_value for value in event.summary.value}
+        assert {"step": event.step} | values == pytest.approx(line)
+        assert line["examples_per_second"] == pytest.approx(30 * line["steps_per_second"])
+        assert 0 <= line["input_wait"] <= 1
+    assert list(tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
+
+
+def test_validation_videos_are_neither_trained_nor_tested_on(bags, run, tmp_path):
+    [name] = json.loads((run / "validation.json").read_text())["videos"]
+    assert int(name[1:]) in range(0, 16, 2)
+    copy = shutil.copytree(bags, tmp_path / "copy")
+    np.save(copy / f"features/{name}.npy", np.load(bags / "features/v1.npy"))
+    cli(*command(copy, tmp_path / "run"))
+    before, after = (load_file(x / "model.safetensors") for x in (run, tmp_path / "run"))
+    assert after.pop("threshold") > before.pop("threshold") == 0.5
+    np.testing.assert_equal(after, before)
+
+
+def test_a_copy_of_a_training_video_is_reported(bags, run, tmp_path):
+    shutil.copy(bags / "features/v3.npy", tmp_path / "new.npy")
+    shutil.copy(bags / "features/v20.npy", tmp_path / "other.npy")
+    (tmp_path / "m.csv").write_text("path,label\nnew.mp4,1\nother.mp4,0")
+    cli("eval", run, "--data", tmp_path / "m.csv", "--features", tmp_path, "--out", tmp_path / "o")
+    metrics = json.loads((tmp_path / "o/metrics.json").read_text())
+    assert (metrics["equal_to_training"], metrics["level"]) == ({"new": "v3"}, "video")
+
+
 def test_streaming_gives_the_same_batches(bags, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "HOST_CACHE_BYTES", 0)
+    monkeypatch.setattr(feed, "HOST_CACHE_BYTES", 0)
     cli(*command(bags, tmp_path))
     assert len(log(tmp_path)) > len(log(run))
     np.testing.assert_allclose(model(tmp_path), model(run), atol=1e-4)
-
-
-def test_the_device_count_changes_nothing(bags, tmp_path):
-    """Thirty pairs do not divide by four, and this loss gathers across devices."""
-    one, four = (command(bags, tmp_path / n, "--steps=20", recipe="sultani") for n in "14")
-    cli(*one)
-    python("import vad_jax.__main__", *four, JAX_NUM_CPU_DEVICES="4")
-    assert log(tmp_path / "4")[0]["loss"] == pytest.approx(log(tmp_path / "1")[0]["loss"], 1e-4)
-    np.testing.assert_allclose(model(tmp_path / "4"), model(tmp_path / "1"), atol=1e-3)
 
 
 def test_training_never_reads_events(bags, run, tmp_path):

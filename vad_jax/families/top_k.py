@@ -26,7 +26,7 @@ class TopKRecipe(BagRecipe):
     traceable = (*BagRecipe.traceable, "swap", "overlay")
 
     steps: int = 400
-    learning_rate: float = 1e-4
+    learning_rate: float = 1.5e-4
     validation: float = 0.1
     standardise: bool = True
     score_clips: bool = True
@@ -35,7 +35,7 @@ class TopKRecipe(BagRecipe):
     top_k: int = 4
     context: int = 1
     swap: float = 0.7
-    overlay: float = 0.5
+    overlay: float = 0.25
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -57,7 +57,8 @@ class Features:
         self, folders: Sequence[Path], videos: Sequence[Video], crop_axis: int | None = None
     ) -> None:
         self.folders = folders
-        self._found = [describe(match_files(f, videos), crop_axis) for f in folders]
+        described = (describe(match_files(folder, videos), crop_axis) for folder in folders)
+        self._found = [{video.name: x for video, x in found.items()} for found in described]
 
     def __bool__(self) -> bool:
         return bool(self.folders)
@@ -66,7 +67,7 @@ class Features:
         """Each folder's features of each video."""
         if any(self._faults(videos, videos)):
             self.check(videos, videos)
-        entries = ([found[video] for video in videos] for found in self._found)
+        entries = ([found[video.name] for video in videos] for found in self._found)
         return [[entry for entry in row if isinstance(entry, Stored)] for row in entries]
 
     def check(self, needed: Sequence[Video], videos: Sequence[Video]) -> None:
@@ -103,14 +104,14 @@ class Features:
         return faults
 
     def present(self, video: Video) -> list[Stored]:
-        return [entry for found in self._found if isinstance(entry := found.get(video), Stored)]
+        return [x for found in self._found if isinstance(x := found.get(video.name), Stored)]
 
     def _faults(
         self, needed: Sequence[Video], videos: Sequence[Video]
     ) -> Iterator[InputError | str]:
         for folder, found in zip(self.folders, self._found, strict=True):
-            yield from (f"{folder}: no features for {v.name}" for v in needed if v not in found)
-            yield from (e for v in videos if isinstance(e := found.get(v), InputError))
+            yield from (f"{folder}: no features for {v.name}" for v in needed if v.name not in found)
+            yield from (e for v in videos if isinstance(e := found.get(v.name), InputError))
 
 
 def describe(

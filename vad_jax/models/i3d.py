@@ -30,6 +30,7 @@ class Conv(nn.Module):
     folded: bool = False
     dtype: DTypeLike = jnp.float32
     method: Method = "conv3d"
+    axis_name: str | None = None
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False, residual: Array | None = None) -> Array:
@@ -39,7 +40,8 @@ class Conv(nn.Module):
         if self.bias or self.folded:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
         if self.norm and not self.folded:
-            y = nn.BatchNorm(not train, momentum=0.9, epsilon=EPSILON, name="norm")(y)
+            norm = partial(nn.BatchNorm, momentum=0.9, epsilon=EPSILON, axis_name=self.axis_name)
+            y = norm(not train, name="norm")(y)
         if residual is not None:
             y += residual.reshape(y.shape)
         sizes = [
@@ -113,6 +115,8 @@ class I3DResNet50(nn.Module):
         folded: the inference form, whose variables come from `fold_batch_norm`.
         dtype: the type of the arithmetic; parameters keep their own.
         method: how convolutions are computed. The default is the fastest for the backend.
+        axis_name: in training, share batch statistics over this axis of `pmap` or `shard_map`.
+        classes: give the logits [batch, classes] of a last layer in place of the features.
         mean, std: the weights' normalisation of RGB values from 0 to 255, for `normalise`.
     """
 
@@ -122,10 +126,16 @@ class I3DResNet50(nn.Module):
     method: Method | None = None
     mean: tuple[float, float, float] = (114.75, 114.75, 114.75)
     std: tuple[float, float, float] = (57.375, 57.375, 57.375)
+    axis_name: str | None = None
+    classes: int | None = None
 
     def setup(self) -> None:
-        method = self.method or fastest_method(self.dtype)
-        conv = partial(Conv, folded=self.folded, dtype=self.dtype, method=method)
+        # The training form is the one that gets differentiated, and a CPU's fastest stem is a
+        # loop, in which a convolution's gradient is ten times slower.
+        method = self.method or (fastest_method(self.dtype) if self.folded else "conv2d")
+        conv = partial(
+            Conv, folded=self.folded, dtype=self.dtype, method=method, axis_name=self.axis_name
+        )
         # The stem has too few channels for patches to pay, or a narrow type on a CPU.
         stem = partial(conv, method="matmul", dtype=jnp.float32) if method == "patches" else conv
         self.conv1 = stem(64, (5, 7, 7), (2, 2, 2))
@@ -133,10 +143,19 @@ class I3DResNet50(nn.Module):
         self.stage2 = Stage(conv, 2, self.non_local)
         self.stage3 = Stage(conv, 3, self.non_local)
         self.stage4 = Stage(conv, 4, self.non_local)
+        self.head = nn.Dense(self.classes, dtype=self.dtype) if self.classes else None
 
     def __call__(self, clips: Array, train: bool = False) -> Array:
         x = self.stages(pool_stem(self.stem(clips, train)), train)
-        return x.mean((1, 2, 3), dtype=jnp.float32)
+        features = x.mean((1, 2, 3), dtype=jnp.float32)
+        return self.head(features).astype(jnp.float32) if self.head else features
+
+    def maps(self, clips: Array, train: bool = False) -> list[Array]:
+        """Each stage's output: 2×55×55×256, 2×28×28×512, 2×14×14×1024 and 2×7×7×2048."""
+        maps = [pool_stem(self.stem(clips, train))]
+        for number in 1, 2, 3, 4:
+            maps.append(self.stages(maps[-1], train, [number]))
+        return maps[1:]
 
     def stem(self, clips: Array, train: bool = False) -> Array:
         """16×224×224×3 to 8×112×112×64."""

@@ -29,12 +29,21 @@ def from_kinetics(tensors: Tensors, source: str) -> tuple[I3DResNet50, Variables
     return I3DResNet50(non_local=non_local), _convert(tensors, names, non_local, source)
 
 
+def kinetics_head(tensors: Tensors, source: str) -> Variables:
+    """The last layer, which gives the logits of Kinetics' 400 classes."""
+    for names in ("pred_w", "pred_b"), ("fc.weight", "fc.bias"):
+        kernel, bias = (np.asarray(tensors.get(name, ()), np.float32) for name in names)
+        if (kernel.size, bias.shape) == (400 * 2048, (400,)):
+            return {"kernel": kernel.reshape(400, 2048).T, "bias": bias}
+    raise InputError(f"{source}: has no layer for Kinetics' 400 classes; leave out `logits`")
+
+
 def from_imagenet(tensors: Tensors, source: str) -> tuple[I3DResNet50, Variables]:
     """Inflates a 2-D ResNet-50: each kernel is repeated along time and divided by its length."""
     inflated = dict(tensors)
     for layer, (_, _, taps, _, _) in _layers(non_local=False):
         name = _torch_names(layer)[0]
-        if name in tensors:
+        if name in tensors and tensors[name].ndim == 4:
             inflated[name] = np.repeat(tensors[name][:, :, None] / taps, taps, axis=2)
     model = I3DResNet50(mean=IMAGENET_MEAN, std=IMAGENET_STD)
     return model, _convert(inflated, _torch_names, False, source)
@@ -44,9 +53,13 @@ def from_saved(
     tensors: Tensors, settings: Mapping[str, Any], source: str
 ) -> tuple[I3DResNet50, Variables]:
     """Checks and nests the tensors that `save_i3d` wrote."""
-    model = I3DResNet50(
-        settings["non_local"], mean=tuple(settings["mean"]), std=tuple(settings["std"])
-    )
+    try:
+        mean, std = (
+            tuple(np.reshape(settings[k], 3).astype(float).tolist()) for k in ("mean", "std")
+        )
+        model = I3DResNet50(settings["non_local"], mean=mean, std=std)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{source}: its settings are damaged; restore it") from error
     tensors = {k: x.transpose(4, 3, 0, 1, 2) if x.ndim == 5 else x for k, x in tensors.items()}
     return model, _convert(tensors, _flax_names, model.non_local, source)
 

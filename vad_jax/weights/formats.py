@@ -14,32 +14,49 @@ from vad_jax.files import atomic, check_format
 
 FORMAT = 1
 
-_REBUILD_ARRAY = np.empty(0).__reduce__()[0]
-_REBUILD_SCALAR = np.float32(0).__reduce__()[0]
+
+class _Pickled:
+    """Stands in for NumPy's arrays, types and scalars, which crash when built from bad bytes."""
+
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def array(self) -> np.ndarray:
+        scalar = self.state is None
+        _, shape, kind, fortran, data = (
+            (0, (), self.arguments[0], 0, self.arguments[1]) if scalar else self.state
+        )
+        dtype = np.dtype(str(kind.arguments[0])).newbyteorder(kind.state[1])
+        data = data.encode("latin1") if isinstance(data, str) else data
+        return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
 
 
-class _ArrayUnpickler(pickle.Unpickler):
-    """Admits no classes but NumPy's arrays."""
+# The unpickler in C would allocate whatever a damaged index asks for.
+class _ArrayUnpickler(pickle._Unpickler):
+    """Admits nothing but NumPy's arrays."""
 
     def find_class(self, module: str, name: str) -> Any:
-        allowed = {
-            ("numpy", "ndarray"): np.ndarray,
-            ("numpy", "dtype"): np.dtype,
-            ("numpy.core.multiarray", "_reconstruct"): _REBUILD_ARRAY,
-            ("numpy.core.multiarray", "scalar"): _REBUILD_SCALAR,
-        }.get((module.replace("._core.", ".core."), name))
-        if allowed is None:
+        wanted = name in ("ndarray", "dtype", "_reconstruct", "scalar")
+        if not wanted or module.partition(".")[0] != "numpy":
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only arrays are read")
-        return allowed
+        return type(name, (_Pickled,), {})
 
 
 def read_caffe2(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
         try:
             content = _ArrayUnpickler(file, encoding="latin1").load()  # Written by Python 2.
+            blobs = _named(content, "blobs", path).items()
+            return {k: np.asarray(x.array() if isinstance(x, _Pickled) else x) for k, x in blobs}
+        except InputError:
+            raise
         except Exception as error:  # A damaged pickle can raise anything.
             raise InputError(f"{path}: not a Caffe2 checkpoint: {error}") from error
-    return _named(content, "blobs", path)
 
 
 def read_torch(path: Path) -> dict[str, np.ndarray]:
@@ -64,8 +81,8 @@ def read_safetensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]
     try:
         with safe_open(path, "numpy") as file:
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
-            settings = json.loads((file.metadata() or {}).get("vad_jax", "{}"))
-    except (SafetensorError, TypeError, ValueError) as error:
+            settings = dict(json.loads((file.metadata() or {}).get("vad_jax", "{}")))
+    except (SafetensorError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{path}: not a readable safetensors file: {error}") from error
     check_format(path, settings.pop("format", FORMAT), FORMAT)
     return tensors, settings

@@ -17,27 +17,33 @@ Backbone = tuple[I3DResNet50, Variables]
 NAMES = (*download.KINETICS, "imagenet")
 
 
-def load_i3d(weights: str | PathLike[str] = "kinetics") -> Backbone:
+def load_i3d(weights: str | PathLike[str] = "kinetics", logits: bool = False) -> Backbone:
     """The network in its training form, and its variables.
 
     Args:
         weights: `kinetics`, `kinetics-nonlocal`, `imagenet`, or a file: a Caffe2 .pkl, a .pth of
             pytorch-resnet3d, the .safetensors of `imagenet`, or a run's backbone.safetensors.
+        logits: keep a Kinetics checkpoint's last layer, so that it gives logits [batch, 400].
 
     The network expects `model.normalise(pixels)`, since normalisation belongs to the weights.
     """
     path = _locate(str(weights))
     match path.suffix.lower():
-        case ".pkl":
-            return convert.from_kinetics(formats.read_caffe2(path), str(path))
-        case ".pth" | ".pt":
-            return convert.from_kinetics(formats.read_torch(path), str(path))
+        case ".pkl" | ".pth" | ".pt" as suffix:
+            tensors = (formats.read_caffe2 if suffix == ".pkl" else formats.read_torch)(path)
+            model, variables = convert.from_kinetics(tensors, str(path))
         case ".safetensors":
             tensors, settings = formats.read_safetensors(path)
             if "mean" in settings:
-                return convert.from_saved(tensors, settings, str(path))
-            return convert.from_imagenet(tensors, str(path))
-    raise InputError(f"{path}: weights must be a .pkl, .pth or .safetensors file")
+                model, variables = convert.from_saved(tensors, settings, str(path))
+            else:
+                model, variables = convert.from_imagenet(tensors, str(path))
+        case _:
+            raise InputError(f"{path}: weights must be a .pkl, .pth or .safetensors file")
+    if not logits:
+        return model, variables
+    params = {**variables["params"], "head": convert.kinetics_head(tensors, str(path))}
+    return model.clone(classes=400), {**variables, "params": params}
 
 
 def save_i3d(path: Path, backbone: Backbone) -> None:
