@@ -1,7 +1,8 @@
 PYTHON ?= python3
+NEWER_PYTHON ?= python3.12
 BIN := .venv/bin
 
-.PHONY: setup demo test test-real lint bench
+.PHONY: setup demo test test-slow test-real test-newest lint bench
 
 setup: .venv/.installed
 
@@ -19,7 +20,17 @@ demo: setup
 	$(BIN)/vad-jax demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -q -m slow
+
+# Python 3.11 gets the oldest JAX that we support, and later ones the newest.
+test-newest:
+	$(NEWER_PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/python -m pip install --quiet '.[dev]'
+	cd .venv-newest && cp -r ../tests ../benchmarks ../docs ../pyproject.toml . && \
+		bin/pytest -q -n 2 --dist loadfile
 
 test-real: .venv/.installed-dev
 	$(BIN)/pytest -q -m real

@@ -7,46 +7,32 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from datetime import date
-from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
 
 import flax
 import jax
-import jax.numpy as jnp
 import torch
 
-from benchmarks import commands, eadn, i3d, mil
-from benchmarks.tables import table
-from benchmarks.timing import GPU, Entry, Options, Row, in_turns
-
-
-def product(options: Options) -> Iterator[Row]:
-    """The machine's ceiling: a large matrix product, in milliseconds per TFLOP."""
-    size = 256 if options.toy else 8192 if GPU else 2048
-    entries = {}
-    for dtype in "float32", "bfloat16":
-        x = jax.random.normal(jax.random.key(0), (size, size), dtype)
-        dot = partial(
-            jnp.dot, precision="highest", preferred_element_type=None if GPU else "float32"
-        )
-        entries[dtype] = Entry(partial(jax.jit(dot), x, x), 2e-12 * size**3)
-    yield from in_turns("Matrix product, TFLOP", entries, options.rounds(9, 15))
-
+from benchmarks import ceiling, commands, eadn, i3d, i3d_step, mil, tables, video
+from benchmarks.timing import GPU, Options
 
 PARTS = {
-    "product": product,
+    "product": ceiling.product,
     "i3d": i3d.baselines,
     "modes": i3d.modes,
+    "devices": i3d.devices,
     "latency": i3d.host_to_host,
     "mil": mil.step,
     "eadn": eadn.inference,
     "eadn-step": eadn.step,
+    "i3d-step": i3d_step.step,
     "methods": i3d.methods,
-    "extract": commands.extract,
+    "extract": video.extract,
+    "commands": commands.commands,
 }
 
 
@@ -62,7 +48,9 @@ def hardware() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--videos", type=Path, help="real videos, for the whole commands")
+    parser.add_argument(
+        "--videos", type=Path, nargs="+", help="real videos, for the whole commands"
+    )
     parser.add_argument("--toy", action="store_true", help="only show that the suite runs")
     parser.add_argument("--out", type=Path, help="default: benchmarks/results/HARDWARE.json")
     parser.add_argument("--commit", help="default: what git describes")
@@ -83,8 +71,12 @@ def main() -> None:
             out.write_text(json.dumps(results, indent=1) + "\n")
         print(f"{part}: {time.monotonic() - start:.0f} s", file=sys.stderr)
     print(
-        table({part: results["parts"][part] for part in arguments.only if part in results["parts"]})
+        tables.table(
+            {part: results["parts"][part] for part in arguments.only if part in results["parts"]}
+        )
     )
+    if not (arguments.toy or arguments.out) and find_spec("matplotlib"):
+        tables.publish()
 
 
 main()

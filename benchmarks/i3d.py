@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
-from benchmarks import torch_i3d
+from benchmarks import ceiling, torch_i3d
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, fastest, in_turns
 from vad_jax import FeatureExtractor, parallel
 from vad_jax.families.mil import MILRecipe
@@ -22,6 +22,8 @@ from vad_jax.weights.convert import from_kinetics
 from vad_jax.weights.load import Backbone
 
 FULL = BATCH if GPU else 1
+# With the stem shared, and before the savings of Winograd's method.
+GIGAFLOP = {"ten": 245, "dense": 114, "center": 32.8}
 Variant = tuple[str, Crops, int, Method]
 
 
@@ -53,9 +55,13 @@ def _compiled(variant: Variant) -> Entry:
     precision, crops, batch, method = variant
     model, variables = backbone()
     function, folded = inference_form((model.clone(method=method), variables), crops, precision)
-    call = partial(jax.jit(function), *jax.device_put((folded, clips(batch))))
+    count = batch if GPU else max(4, 2 * batch)
+    if GPU:
+        call = partial(jax.jit(function), *jax.device_put((folded, clips(count))))
+    else:  # As the product runs it, with two calls in flight.
+        call = partial(parallel.RowMap(function, folded, batch), clips(count))
     output, exact = call(), {"ten": reference(), "center": reference()[4:5]}.get(crops)
-    return Entry(call, batch, None if exact is None else distance(output, exact, precision))
+    return Entry(call, count, None if exact is None else distance(output, exact, precision))
 
 
 def ours(variants: dict[str, Variant]) -> dict[str, Entry]:
@@ -103,27 +109,49 @@ def tuned(precision: str, options: Options) -> dict[str, Entry]:
 def baselines(options: Options) -> Iterator[Row]:
     precisions = ["float32"] if options.toy else ["float32", "bfloat16"]
     entries = ours({f"vad_jax, {precision}": variant(precision) for precision in precisions})
+    if not (GPU or options.toy):
+        entries |= ours({"vad_jax, dense, float32": variant("float32", "dense")})
     entries["PyTorch eager"] = eager()
     for precision in precisions:
         entries |= tuned(precision, options)
-    yield from in_turns("I3D, ten-crop clip", entries, options.rounds(7, 15))
+    for row in in_turns("I3D, ten-crop clip", entries, options.rounds(5, 15)):
+        who, _, precision = row["who"].partition(", ")
+        exact = who == "vad_jax" and precision in precisions
+        yield ceiling.share(row, GIGAFLOP["ten"], precision, options) if exact else row
 
 
 def methods(options: Options) -> Iterator[Row]:
     precisions = ["bfloat16", "float16"] if GPU else ["float32", "bfloat16"]
     variants = {f"{m}, {p}": variant(p, method=m) for p in precisions for m in get_args(Method)}
     variants = dict(list(variants.items())[1:2]) if options.toy else variants
-    yield from in_turns("I3D, ten-crop clip, by method", ours(variants), options.rounds(3, 15))
+    yield from in_turns(
+        "I3D, ten-crop clip, by method", ours(variants), options.rounds(1, 15), True
+    )
 
 
 def modes(options: Options) -> Iterator[Row]:
     precision = "bfloat16" if GPU else "float32"
-    sizes = [("ten", 1), ("ten", 4), ("ten", FULL), ("dense", FULL), ("center", FULL)]
+    sizes = [("ten", 1), ("ten", 4 if GPU else 2), ("ten", FULL), ("dense", FULL), ("center", FULL)]
     variants = {
         f"{crops}, batch {batch}, {precision}": variant(precision, crops, batch)
         for crops, batch in (sizes[-1:] if options.toy else sizes)
     }
-    yield from in_turns("I3D, clip, by crops and batch", ours(variants), options.rounds(5, 15))
+    for row in in_turns("I3D, clip, by crops and batch", ours(variants), options.rounds(3, 15)):
+        yield ceiling.share(row, GIGAFLOP[variants[row["who"]][1]], precision, options)
+
+
+def devices(options: Options) -> Iterator[Row]:
+    """Host to host, on 1, 2, 4… of the local devices. With one, `modes` has the figure."""
+    counts = [1 << n for n in range(parallel.device_count().bit_length())]
+    if len(counts) == 1:
+        return
+    function, folded = inference_form(backbone(), "ten", "bfloat16" if GPU else "float32")
+    entries = {}
+    for count in counts:
+        many = np.repeat(clips(1), (8 if GPU else 2) * FULL * count, axis=0)
+        mapped = parallel.RowMap(function, folded, FULL, jax.local_devices()[:count])
+        entries[f"{count} devices"] = Entry(partial(mapped, many), len(many))
+    yield from in_turns("I3D, ten-crop clip, by device count", entries, options.rounds(2, 5))
 
 
 def host_to_host(options: Options) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""Results as Markdown. `python -m benchmarks.tables` rewrites those of docs/performance.md."""
+"""Results as Markdown. `python -m benchmarks.tables` rewrites the docs' tables and chart."""
 
 import json
 import re
@@ -11,8 +11,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
 def table(parts: dict[str, Any]) -> str:
     lines = [
-        "| Work | Done by | ms | 99th percentile | Error | Peak GB |",
-        "|---|---|--:|--:|--:|--:|",
+        "| Work | Done by | ms | 99th percentile | Error | Peak GB | Share |",
+        "|---|---|--:|--:|--:|--:|---|",
     ]
     last = None
     for row in (row for part in parts.values() for row in part["rows"]):
@@ -23,17 +23,28 @@ def table(parts: dict[str, Any]) -> str:
             _figure(row["p99"]) if row["rounds"] >= 100 else "",
             "" if row["error"] is None else f"{row['error']:.0e}",
             _figure(row["peak_gb"]) if "peak_gb" in row else "",
+            row.get("note", ""),
         ]
         lines.append(f"| {' | '.join(cells)} |")
         last = row["work"]
     return "\n".join(lines)
 
 
+def committed() -> list[dict[str, Any]]:
+    return [json.loads(file.read_text()) for file in sorted(RESULTS.glob("*.json"), reverse=True)]
+
+
+def publish() -> None:
+    from benchmarks.chart import draw
+
+    PAGE.write_text(page(), "utf-8")
+    draw(committed())
+
+
 def page() -> str:
     """The performance page, with its tables made from the committed results."""
     sections = []
-    for file in sorted(RESULTS.glob("*.json"), reverse=True):
-        results = json.loads(file.read_text())
+    for results in committed():
         versions = {
             f"{k} {v}" for part in results["parts"].values() for k, v in part["versions"].items()
         }
@@ -51,4 +62,4 @@ def _figure(value: float) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
+    publish()

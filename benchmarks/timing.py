@@ -21,7 +21,7 @@ Row = dict[str, Any]
 @dataclass(frozen=True)
 class Options:
     toy: bool = False  # One round of the smallest sizes: it shows that the suite runs.
-    videos: Path | None = None
+    videos: list[Path] | None = None
 
     def rounds(self, cpu: int, gpu: int) -> int:
         return 1 if self.toy else gpu if GPU else cpu

@@ -12,6 +12,14 @@ from PIL import Image
 from scipy.io import savemat
 
 from vad_jax.cli.main import main
+from vad_jax.video.clips import Clips
+from vad_jax.video.stream import Stack, collect, read_clips
+
+CODECS = [
+    ("mp4", "libx264"), ("MOV", "libx264"), ("ts", "libx264"), ("h264", "libx264"),
+    ("mp4", "libx265"), ("webm", "libvpx-vp9"), ("mkv", "libsvtav1"), ("AVI", "mpeg4"),
+    ("avi", "mjpeg"),
+]  # fmt: skip
 
 
 def cli(*words):
@@ -41,24 +49,45 @@ def numbered(count):
     )
 
 
-def video(path, frames, rate=30, times=None, codec="libx264rgb", rotation=0, **options):
-    """Lossless by default. `times` are in milliseconds."""
+def scene(count, size=(96, 128)):
+    """Smooth, strongly coloured frames, which survive lossy codecs and show a wrong matrix."""
+    t, y, x = np.ogrid[:count, : size[0], : size[1]]
+    waves = [np.sin((x + 2 * t) / 19 + y / a + a) for a in (17, 23, 37)]
+    return np.uint8(128 + 120 * np.stack(waves, -1))
+
+
+def video(
+    path, frames, rate=30, times=None, codec="libx264rgb", rotation=0, colour=None, **options
+):
+    """Lossless by default. `times` are in milliseconds, and `colour` is for `reformat`."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    formats = {"libx264rgb": "rgb24", "mjpeg": "yuvj420p"}
+    colour = colour or {"format": formats.get(codec, "yuv420p")}
+    lossy = {"crf": "14"} if codec.startswith("lib") else {"qmax": "3"}
+    quality = {"qp": "0"} if codec == "libx264rgb" else lossy
     with av.open(f"file:{path}", "w", options=options) as container:
-        lossless = codec == "libx264rgb"
-        stream = container.add_stream(codec, Fraction(rate), {"qp": "0"} if lossless else {})
+        stream = container.add_stream(codec, Fraction(rate), quality)
         stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
-        stream.cctx.pix_fmt = "rgb24" if lossless else "yuv420p"
+        stream.cctx.pix_fmt = colour["format"]
         if times is not None:
             stream.cctx.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            frame = frame.reformat(**colour)
+            if index == 0 and len(colour) > 1:
+                stream.cctx.colorspace = 1 if "dst_colorspace" in colour else 6
+                stream.cctx.color_range = 2 if "dst_color_range" in colour else 1
             frame.pts = index if times is None else times[index]
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def decode(source, size=(32, 32)):
+    [(_, clips, timeline)] = collect(read_clips([source], size, Clips(), None), Stack)
+    return clips, timeline
 
 
 def frame_folder(path, frames, name="{}.png"):

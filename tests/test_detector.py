@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import cli, noise, video
-from vad_jax import Detector
+from vad_jax import Detector, InputError
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +56,20 @@ def test_a_namesakes_features_are_not_taken(root, tmp_path):
             "--out",
             tmp_path / "x",
         )
+
+
+def test_a_saved_detector_travels_and_takes_arrays(root, tmp_path, empty_cache):
+    Detector.load(root / "run").save(tmp_path / "saved")
+    names = {path.name for path in (tmp_path / "saved").iterdir()}
+    assert names == {"config.yaml", "model.safetensors", "backbone.safetensors"}
+    detector = Detector.load(tmp_path / "saved")
+    found = detector.score(noise(12) | 128, fps=25)
+    cli("eval", root / "run")
+    np.testing.assert_allclose(
+        found.scores, np.load(root / "run/scores/test/glare/a.npy"), atol=1e-6
+    )
+    np.testing.assert_allclose(found.times, np.arange(12) / 25)
+    with pytest.raises(InputError, match="must be uint8 RGB"):
+        detector.score(np.zeros((3, 8, 8)))
+    with pytest.raises(InputError, match="is not empty"):
+        detector.save(root / "run")

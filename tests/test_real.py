@@ -1,8 +1,6 @@
 """On real data, with real ImageNet weights. docs/results.md has the full-length figures."""
 
 import json
-import re
-from pathlib import Path
 
 import av
 import numpy as np
@@ -10,11 +8,12 @@ import pytest
 from PIL import Image
 
 from benchmarks.cuts import splices, tally
-from tests.helpers import cli, distance
+from tests.helpers import CODECS, cli, distance, video
 from vad_jax import FeatureExtractor
 from vad_jax.datasets.read import read_dataset, select
 from vad_jax.features.extract import video_features
-from vad_jax.video.decode import count_frames
+from vad_jax.video.decode import count_frames, read_frames
+from vad_jax.video.pixels import to_pixels
 from vad_jax.video.sources import find_videos
 
 pytestmark = pytest.mark.real
@@ -74,6 +73,33 @@ def test_the_papers_recipe_on_ucf_crime(data, tmp_path):
     assert np.mean([run["false_alarm_rate"] for run in runs]) <= 0.015
 
 
+def test_our_recipe_on_ucf_crime(data, tmp_path):
+    root = data / "ucf-crime"
+    features = ["--features", root / "all_rgbs", root / "all_flows"]
+    cli("sweep", "mil", "--data", root, *features, "--out", tmp_path)
+    [summary] = json.loads((tmp_path / "summary.json").read_text())
+    means = {name: spread["mean"] for name, spread in summary["metrics"].items()}
+    assert means["auc"] >= 0.845
+    assert means["auc_anomalous_videos"] >= 0.68
+    assert means["false_alarm_rate"] <= 0.005
+    metrics = json.loads((tmp_path / "seed=0/metrics.json").read_text())
+    assert metrics["auc_video_labels"] == pytest.approx(0.816, abs=5e-4)
+    copies = {int(name.split("_")[-2]) for name in metrics["equal_to_training"]}
+    assert copies >= {203, 217, 597, 603, 621, 634, 641, 894}
+
+
+@pytest.mark.parametrize(("suffix", "codec"), CODECS)
+def test_a_lossy_twin_has_nearly_the_same_features(data, suffix, codec, tmp_path):
+    frames = [to_pixels(x) for x, _, _ in read_frames(data / "i3d-reference/clip")]
+    twins = [
+        video(tmp_path / "clean.mp4", frames),
+        video(tmp_path / f"v.{suffix}", frames, codec=codec),
+    ]
+    found = video_features(FeatureExtractor("imagenet", "center"), twins)
+    first, second = (features.ravel() for _, features, _ in found)
+    assert first @ second / np.linalg.norm(first) / np.linalg.norm(second) >= 0.99
+
+
 def test_mil_from_ped2s_frames_to_scored_footage(data, tmp_path):
     runs = [
         measure(
@@ -106,12 +132,3 @@ def test_the_demo(data, tmp_path, capsys):
     cli("demo", "--out", tmp_path)
     assert "generated" in capsys.readouterr().out
     assert json.loads((tmp_path / "scored/events.json").read_text())[0]["video"] == "unseen"
-
-
-def test_the_manuals_python_examples(data):
-    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text("utf-8")
-    _, features, models = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(features, names := {})
-    assert names["features"].shape == (1, 10, 2048)
-    exec(models, names)
-    assert distance(names["faster"], names["features"]) < 1e-4

@@ -1,6 +1,6 @@
 """Devices: the only module that knows how work is spread over them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
@@ -46,16 +46,14 @@ def device_memory() -> int | None:
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
-def replicate(tree: Any) -> Any:
+def replicate(tree: Any, devices: Sequence[Any] = ()) -> Any:
     """Copies `tree` to every device once, so that calls which share it do not."""
-    mesh = Mesh(jax.local_devices(), (AXIS,))
+    mesh = Mesh(devices or jax.local_devices(), (AXIS,))
     return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
 
 
-def split(batch: np.ndarray, size: int | None = None) -> np.ndarray:
-    """[n, ...] to [devices, size, ...], padded with zeros. `size` defaults to the least."""
-    devices = device_count()
-    size = size or -(-len(batch) // devices)
+def split(batch: np.ndarray, devices: int, size: int) -> np.ndarray:
+    """[n, ...] to [devices, size, ...], padded with zeros."""
     if spare := devices * size - len(batch):
         batch = np.concatenate([batch, np.zeros((spare, *batch.shape[1:]), batch.dtype)])
     return batch.reshape(devices, size, *batch.shape[1:])
@@ -65,7 +63,7 @@ def deal(batch: np.ndarray) -> np.ndarray:
     """This host's part [devices, size, ...] of a batch [n, ...] that all hosts' devices share."""
     size = -(-len(batch) // all_devices())
     own = size * device_count()
-    return split(batch[jax.process_index() * own :][:own], size)
+    return split(batch[jax.process_index() * own :][:own], device_count(), size)
 
 
 class RowMap:
@@ -74,16 +72,23 @@ class RowMap:
     Each device gets `size` rows a call, padded if need be, so it compiles once per shape of row.
     """
 
-    def __init__(self, function: Callable[[Any, Array], Array], shared: Any, size: int) -> None:
-        self._mapped = jax.pmap(function, AXIS, in_axes=(None, 0), devices=jax.local_devices())
-        self._shared, self._size = replicate(shared), size
+    def __init__(
+        self,
+        function: Callable[[Any, Array], Array],
+        shared: Any,
+        size: int,
+        devices: Sequence[Any] = (),
+    ) -> None:
+        devices = devices or jax.local_devices()
+        self._mapped = jax.pmap(function, AXIS, in_axes=(None, 0), devices=devices)
+        self._shared, self._size = replicate(shared, devices), size
         self._programs: dict[tuple[Any, ...], Callable[..., Array]] = {}
         self._threads = ThreadPoolExecutor(2)
-        self.batch = size * device_count()
+        self.batch = size * len(devices)
 
     def start(self, rows: np.ndarray) -> Callable[[], np.ndarray]:
         """Starts on up to `batch` rows, and returns a function that waits for their results."""
-        count, shares = len(rows), split(rows, self._size)
+        count, shares = len(rows), split(rows, self.batch // self._size, self._size)
         if (kind := (shares.shape, shares.dtype)) not in self._programs:
             lowered = self._mapped.lower(self._shared, shares)
             self._programs[kind] = lowered.compile(CPU_OPTIONS if on_cpu() else None)

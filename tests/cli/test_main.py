@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import vad_jax
 from tests.helpers import cli, python
 from vad_jax.cli.street import render_dataset
 from vad_jax.datasets.read import read_dataset
@@ -20,8 +21,9 @@ def test_the_models_need_only_jax_flax_and_optax():
 
 
 def test_the_wheel_lists_every_package():
-    root = Path(__file__).parents[2]
-    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    project = Path(__file__).parents[2] / "pyproject.toml"
+    listed = tomllib.loads(project.read_text())["tool"]["setuptools"]["packages"]
+    root = Path(vad_jax.__file__).parents[1]
     found = {
         ".".join(p.parent.relative_to(root).parts) for p in root.glob("vad_jax/**/__init__.py")
     }

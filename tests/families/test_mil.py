@@ -6,6 +6,7 @@ import torch
 from benchmarks.mil import torch_loss, torch_scorer
 from benchmarks.training import stepper
 from vad_jax.families.mil import MILRecipe
+from vad_jax.families.top_k import TopKRecipe
 from vad_jax.runs.recipes import load_recipe
 from vad_jax.training.step import initial_state, sample
 
@@ -66,3 +67,22 @@ def test_equation_7_grows_over_its_warm_up():
     recipes = MILRecipe(within_warm_up=2, **frozen), MILRecipe(within=0, **frozen)
     with_it, without = (stepper(recipe, bags, LABELS, 4)() for recipe in recipes)
     np.testing.assert_allclose(with_it - without, [10, 20, 30, 30], atol=1e-3)
+
+
+def test_a_score_sees_one_earlier_row_and_no_later_one():
+    np.testing.assert_allclose(TopKRecipe().smooth(np.array([2.0, 4, 0, 8])), [2, 3, 2, 4])
+
+
+def test_swapping_scenes_hides_the_scene_and_spares_a_long_anomaly():
+    """Channel 0 differs among normal videos too. Channel 1 is raised in anomalous ones alone."""
+    bags = np.zeros((80, 32, 2), np.float32)
+    bags[:, :, 0] = np.random.default_rng(0).standard_normal((80, 1)) + 3 * LABELS[:, None]
+
+    def loss(bags, swap):
+        recipe = TopKRecipe(swap=swap, overlay=0, dropout=0, learning_rate=0.02, steps=100)
+        return stepper(recipe, bags, LABELS, 100)()[-10:].mean()
+
+    assert loss(bags, swap=0) < 0.5
+    assert loss(bags, swap=1) == pytest.approx(2 * np.log(2), abs=0.01)
+    bags[:, :, 1] = LABELS[:, None]
+    assert loss(bags, swap=1) < 0.1

@@ -63,6 +63,15 @@ def test_a_second_run_redoes_only_what_is_outdated(weights, tmp_path, capsys):
         extract()
 
 
+def test_videos_of_any_size_and_length_compile_the_network_once(weights, tmp_path, caplog):
+    for n, (count, size) in enumerate([(3, (48, 64)), (40, (300, 400)), (17, (31, 20))]):
+        video(tmp_path / f"in/{n}.mp4", noise(count, size=size))
+    with jax.log_compiles():
+        cli("extract", tmp_path / "in", "--weights", weights, "--crops=center", "--out", tmp_path)
+    assert sum("Finished XLA compilation" in line for line in caplog.messages) == 1
+
+
+@pytest.mark.slow
 def test_three_devices_and_no_tensorflow_give_the_same_features(weights, tmp_path):
     for n, count in enumerate([20, 3, 17]):
         video(tmp_path / f"in/{n}.mp4", noise(count, n))

@@ -13,7 +13,7 @@ def test_shipped_recipes_survive_a_round_trip():
 
 
 def test_settings_as_people_type_them(tmp_path):
-    (path := tmp_path / "r.yaml").write_bytes(b"\xef\xbb\xbffamily: mil\r\nlearning_rate: 1e-2\r\n")
+    (path := tmp_path / "r.yaml").write_bytes(b"\xef\xbb\xbffamily: mil\r\nLearning-Rate: 1e-2\r\n")
     recipe = load_recipe(path, {"hidden": "64 8", "standardise": "true", "steps": "7"})
     assert recipe == MILRecipe(learning_rate=0.01, hidden=(64, 8), standardise=True, steps=7)
 
@@ -28,6 +28,8 @@ def test_settings_as_people_type_them(tmp_path):
         ("crops: five", "'ten', 'center' or 'dense'"),
         ("fold: 6/5", "write K/N"),
         ("seed: 1\nseed: 2", "seed is set twice"),
+        ("seed: &a 1\nsteps: *a", "in place of an alias"),
+        ("seed: 1\nSeed: 2", "set twice"),
         ("hidden: [", "not valid YAML"),
     ],
 )

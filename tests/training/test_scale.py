@@ -193,14 +193,14 @@ print(json.dumps(found))
     assert json.loads(python(code, JAX_NUM_CPU_DEVICES="4")) == [["all-reduce"]] * 2
 
 
-def test_i3d_shares_its_batch_statistics_between_devices():
+def test_i3d_shares_its_batch_statistics_between_devices(weights):
     code = """
-import jax, numpy as np
+import jax, sys, numpy as np
 from jax.flatten_util import ravel_pytree
-from vad_jax.models import I3DResNet50
-model = I3DResNet50(axis_name="d")
+from vad_jax import load_i3d
+model, variables = load_i3d(sys.argv[1])
+model = model.clone(axis_name="d")
 clips = np.random.default_rng(0).standard_normal((4, 8, 48, 48, 3))
-variables = jax.jit(I3DResNet50().init)(jax.random.key(0), clips)
 def step(clips):
     def loss(params):
         given = {**variables, "params": params}
@@ -214,5 +214,5 @@ for a, b in zip([*one[0], one[1]], [*four[0], four[1]]):
     a, b = (ravel_pytree(jax.device_get(x))[0] for x in (a, b))
     print(np.linalg.norm(a - b) / np.linalg.norm(a))
 """
-    errors = python(code, JAX_NUM_CPU_DEVICES="4").split()
+    errors = python(code, weights, JAX_NUM_CPU_DEVICES="4").split()
     assert len(errors) == 3 and max(map(float, errors)) < 1e-3

@@ -4,15 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import frame_folder, noise, numbered, python, video
+from tests.helpers import decode, frame_folder, noise, numbered, python, video
 from vad_jax import InputError
 from vad_jax.video.clips import Clips
 from vad_jax.video.stream import Stack, collect, read_clips
-
-
-def decode(source, size=(32, 32)):
-    [(_, clips, timeline)] = collect(read_clips([source], size, Clips(), None), Stack)
-    return clips, timeline
 
 
 def shown(source):

@@ -6,6 +6,7 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
+from benchmarks.torch_i3d import i3d
 from vad_jax import InputError, load_i3d
 from vad_jax.weights import convert, download
 from vad_jax.weights.load import identify, save_i3d
@@ -34,6 +35,17 @@ def test_every_container_gives_the_same_weights(weights, caffe2, tmp_path):
         assert jax.tree.all(jax.tree.map(np.array_equal, variables, backbone[1]))
         assert identify(loaded) == identify(backbone)
     assert identify((model.clone(mean=(0, 0, 0)), variables)) != identify(backbone)
+
+
+def test_the_kinetics_logits(weights, tensors, tmp_path):
+    rival, clips = i3d(), np.random.default_rng(0).standard_normal((1, 8, 32, 32, 3), np.float32)
+    rival.add_module("fc", torch.nn.Linear(2048, 400).requires_grad_(False))
+    torch.save(rival.state_dict(), tmp_path / "w.pth")
+    model, variables = load_i3d(tmp_path / "w.pth", logits=True)
+    expected = rival(torch.from_numpy(clips).permute(0, 4, 1, 2, 3))
+    np.testing.assert_allclose(jax.jit(model.apply)(variables, clips), expected, atol=1e-4)
+    with pytest.raises(InputError, match="no layer for Kinetics"):
+        load_i3d(weights, logits=True)
 
 
 @pytest.mark.parametrize(

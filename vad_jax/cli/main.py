@@ -1,5 +1,6 @@
 """From the command line to a command, and from its failure to one line."""
 
+import logging
 import os
 import re
 import sys
@@ -60,6 +61,7 @@ def _run(command: Command, settings: dict[str, str]) -> None:
     from vad_jax import hosts, progress
     from vad_jax.cli import commands
 
+    logging.getLogger("absl").disabled = True  # Orbax logs the errors that it also raises.
     options = dict(vars(command))
     if isinstance(command, OnHosts):
         hosts.join(*(options.pop(name) for name in ("coordinator", "processes", "process_id")))

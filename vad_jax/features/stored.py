@@ -110,7 +110,9 @@ class Features:
         self, needed: Sequence[Video], videos: Sequence[Video]
     ) -> Iterator[InputError | str]:
         for folder, found in zip(self.folders, self._found, strict=True):
-            yield from (f"{folder}: no features for {v.name}" for v in needed if v.name not in found)
+            yield from (
+                f"{folder}: no features for {v.name}" for v in needed if v.name not in found
+            )
             yield from (e for v in videos if isinstance(e := found.get(v.name), InputError))
 
 

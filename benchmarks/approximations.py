@@ -1,0 +1,37 @@
+"""What each faster mode costs: its cosine with exact ten-crop features, and the AUC on Ped2.
+
+python -m benchmarks.approximations FRAMES MANIFEST... --out DIR
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from vad_jax.cli.commands import extract
+from vad_jax.training.sweep import sweep
+
+MODES = [("ten", "float32"), ("ten", "bfloat16"), ("dense", "float32"), ("center", "float32")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.approximations", description=__doc__)
+    parser.add_argument("frames", type=Path)
+    parser.add_argument("manifests", type=Path, nargs="+")
+    parser.add_argument("--out", type=Path, required=True)
+    given, exact = parser.parse_args(), None
+    for crops, precision in MODES:
+        features = given.out / f"{crops}-{precision}"
+        extract([given.frames], features, "imagenet", crops, precision, "1/1")
+        means = np.concatenate([np.load(x).mean(1) for x in sorted(features.rglob("*.npy"))])
+        means /= np.linalg.norm(means, axis=1, keepdims=True)
+        exact = means if exact is None else exact
+        cosines = (means * exact).sum(1)
+        runs = [(x, given.out / "runs" / features.name / x.stem) for x in given.manifests]
+        results = [sweep("mil", {}, 2, str(x), out, [features])[0]["metrics"] for x, out in runs]
+        aucs = ", ".join(f"{100 * metrics['auc']['mean']:.1f}" for metrics in results)
+        print(f"| `{crops}`, {precision} | {cosines.mean():.4f} | {cosines.min():.4f} | {aucs} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+import json
+import time
+
+import numpy as np
+import pytest
+
+from benchmarks.camera import Camera
+from tests.helpers import cli, noise, video
+from vad_jax import Detector
+from vad_jax.video.clips import CLIP
+from vad_jax.watching import watch
+
+FRAMES = np.concatenate([noise(16) // 4, noise(32) | 128, noise(45) // 4])
+
+
+@pytest.fixture(scope="module", params=["mil", "eadn"])
+def run(request, weights, tmp_path_factory):
+    root = tmp_path_factory.mktemp("watch")
+    video(root / "data/train/normal/a.mp4", FRAMES[:16])
+    video(root / "data/train/glare/a.mp4", FRAMES[16:32])
+    quick = {"mil": ["--weights", weights, "--crops=center"], "eadn": ["--steps=12", "--batch=2"]}
+    cli(
+        "train",
+        request.param,
+        "--data",
+        root / "data",
+        "--out",
+        root / "run",
+        *quick[request.param],
+    )
+    return root / "run"
+
+
+@pytest.mark.slow
+def test_a_stream_gives_the_files_scores_and_outlives_its_server(run, tmp_path):
+    source, detector = video(tmp_path / "v.ts", FRAMES), Detector.load(run)
+    expected, updates = detector.score(source), []
+    with Camera(source) as camera:
+        for update in detector.watch(camera.address):
+            updates.append(update)
+            if (seen := sum(len(x.scores) for x in updates)) == len(FRAMES):
+                camera.restart(after=1.5)
+            if seen >= 2 * len(FRAMES):
+                break
+    scores, frames = (
+        np.concatenate([getattr(x, k) for x in updates]) for k in ("scores", "frames")
+    )
+    np.testing.assert_allclose(scores, np.tile(expected.scores, 2), atol=1e-5)
+    assert frames.tolist() == list(range(2 * len(FRAMES)))
+    [start, end, *_] = (change for update in updates for change in update.changes)
+    assert (start[0], end[0]) == ("start", "end")
+    assert (end[1].start, end[1].end) == (expected.events[0].start, expected.events[0].end)
+
+
+@pytest.mark.slow
+def test_the_command_plays_a_file_and_prints_its_events(run, tmp_path, capsys):
+    source = video(tmp_path / "v.mp4", FRAMES, rate=25)
+    cli("score", run, source, "--out", tmp_path, "--render")
+    [expected] = json.loads((tmp_path / "events.json").read_text())
+    capsys.readouterr()
+    cli("watch", run, source)
+    printed = capsys.readouterr()
+    start, end = map(json.loads, printed.out.splitlines())
+    assert (start["event"], start["start_frame"]) == ("start", expected["start_frame"])
+    assert {k: end[k] for k in expected if k != "video"} | {"video": "v"} == pytest.approx(expected)
+    assert "lag" in printed.err and (tmp_path / "rendered/v.mp4").exists()
+
+
+@pytest.mark.slow
+def test_a_password_is_never_shown(run, server, capfd):
+    address = server[1].replace("//", "//admin:hunter2@") + "/absent?pwd=hunter2"
+    for words in (
+        ["watch", run, address],
+        ["watch", address, run],
+        ["score", run, address, "--out=x"],
+    ):
+        with pytest.raises(SystemExit, match=r"^vad-jax") as error:
+            cli(*words)
+        assert "hunter2" not in str(error.value) + capfd.readouterr().out
+
+
+class Slow:
+    """Scores a frame by its brightness, and takes longer over one clip than several last."""
+
+    size = (8, 8)
+
+    def push(self, clip):
+        time.sleep(2.2 * (clip[0, 0, 0, 0] == 1))
+        return clip[:, 0, 0, :1] / 255
+
+    def flush(self):
+        return np.empty((0, 1))
+
+
+def test_falling_behind_drops_whole_clips_and_keeps_frames_and_scores_in_step(tmp_path):
+    frames = np.arange(1, 5 * CLIP + 1, dtype=np.uint8)[:, None, None, None] + np.zeros(
+        (8, 8, 3), "u1"
+    )
+    updates = list(watch(str(video(tmp_path / "v.mp4", frames)), Slow, lambda x: x, ["x"]))
+    assert len(updates) + updates[-1].dropped == 5 and updates[-1].dropped > 0
+    for update in updates:
+        np.testing.assert_allclose(update.scores, (update.frames + 1) / 255)
+        np.testing.assert_allclose(update.times, update.frames / 30)
