@@ -199,8 +199,8 @@ import jax, sys, numpy as np
 from jax.flatten_util import ravel_pytree
 from vad_jax import load_i3d
 model, variables = load_i3d(sys.argv[1])
-model = model.clone(axis_name="d")
-clips = np.random.default_rng(0).standard_normal((4, 8, 48, 48, 3))
+model, variables = model.clone(axis_name="d", dtype="float64"), jax.tree.map(np.float64, variables)
+clips = np.random.default_rng(0).standard_normal((4, 8, 32, 32, 3))
 def step(clips):
     def loss(params):
         given = {**variables, "params": params}
@@ -214,5 +214,6 @@ for a, b in zip([*one[0], one[1]], [*four[0], four[1]]):
     a, b = (ravel_pytree(jax.device_get(x))[0] for x in (a, b))
     print(np.linalg.norm(a - b) / np.linalg.norm(a))
 """
-    errors = python(code, weights, JAX_NUM_CPU_DEVICES="4").split()
-    assert len(errors) == 3 and max(map(float, errors)) < 1e-3
+    # In float32, rounding alone moves this gradient by 2%.
+    errors = python(code, weights, JAX_NUM_CPU_DEVICES="4", JAX_ENABLE_X64="1").split()
+    assert len(errors) == 3 and max(map(float, errors)) < 1e-6

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -62,6 +63,7 @@ def _run(command: Command, settings: dict[str, str]) -> None:
     from vad_jax.cli import commands
 
     logging.getLogger("absl").disabled = True  # Orbax logs the errors that it also raises.
+    warnings.filterwarnings("ignore", module="PIL")  # Of metadata that we do not use.
     options = dict(vars(command))
     if isinstance(command, OnHosts):
         hosts.join(*(options.pop(name) for name in ("coordinator", "processes", "process_id")))

@@ -66,7 +66,7 @@ class TopKRecipe(BagRecipe):
         scenes = np.array(list(islice(normal, MAX_SCENES)), np.float64)
         scale = variables["statistics"]["scale"] if self.standardise else 1
         _, lengths, axes = np.linalg.svd((scenes - scenes.mean(0)) * scale, full_matrices=False)
-        axes = axes[lengths > 1e-6 * lengths[0]][:SCENE_AXES]
+        axes = (axes * (lengths > 1e-6 * lengths[0])[:, None])[:SCENE_AXES]
         basis = {"onto": np.float32(axes * scale), "back": np.float32(axes / scale)}
         return variables | {"training": basis}
 

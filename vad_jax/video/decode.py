@@ -11,7 +11,7 @@ from av.stream import Disposition
 
 from vad_jax.errors import InputError
 from vad_jax.progress import say
-from vad_jax.video.pixels import MAX_PIXELS, Frame, check_size, read_image
+from vad_jax.video.pixels import MAX_PIXELS, TOO_LARGE, Frame, check_size, read_image
 from vad_jax.video.sources import Frames, Source, frame_files
 from vad_jax.video.timeline import RATE
 
@@ -36,13 +36,16 @@ def read_frames(source: Source, threads: int = 1) -> Iterator[Timed]:
         return
     count = 0
     with _open(source) as (container, stream):
+        sized = stream.cctx.width > 0  # FFmpeg forgets a size that is past its limit.
         stream.cctx.thread_type, stream.cctx.thread_count = "AUTO", threads
         try:
             for timed in timed_frames(container, stream):
                 count += 1
                 yield timed
         except (av.FFmpegError, EOFError) as error:
-            cause = getattr(error, "strerror", error)
+            cause = (
+                getattr(error, "strerror", error) if count or sized else f"no size, or {TOO_LARGE}"
+            )
             raise InputError(
                 f"{source}: damaged after frame {count} ({cause}); repair or replace it"
             ) from error
@@ -74,7 +77,8 @@ def _stamped(
     # AVI keeps no times of display, and those that FFmpeg makes up are in the order of decoding.
     by_decoding, unit = container.format.name == "avi", float(stream.time_base or 0)
     for packet in container.demux(stream):
-        if strict and packet.is_corrupt:
+        # MPEG-TS also marks the packet where two recordings were joined.
+        if strict and packet.is_corrupt and container.format.name != "mpegts":
             raise EOFError("a packet is incomplete")
         with nullcontext() if strict else suppress(av.InvalidDataError):
             for frame in packet.decode():

@@ -14,6 +14,7 @@ Frame = av.VideoFrame | Path | np.ndarray
 Size = tuple[int, int]
 
 MAX_PIXELS = 8192 * 8192  # Twice an 8K frame.
+TOO_LARGE = "over the limit of 8192×8192 pixels"
 # From RGB to RGB, these come within 0.12 grey levels of Pillow's bilinear filter, on average.
 _LIKE_PILLOW = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
 
@@ -43,10 +44,7 @@ def to_pixels(frame: Frame, size: Size | None = None) -> np.ndarray:
 
 def check_size(source: object, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{source}: frames of {width}×{height} are over the limit of 8192×8192 pixels; "
-            "scale them down"
-        )
+        raise InputError(f"{source}: frames of {width}×{height} are {TOO_LARGE}; scale them down")
 
 
 def read_image(file: Path) -> np.ndarray:
