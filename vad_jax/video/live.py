@@ -25,7 +25,6 @@ RETRY_SECONDS = 1
 _NETWORK = {
     "format_whitelist": f"{CONTAINERS},hls,mjpeg,mpjpeg,rtsp",
     "protocol_whitelist": "crypto,http,https,rtp,rtsp,rtsps,tcp,tls,udp",
-    "rtsp_transport": "tcp",
     "analyzeduration": "500000",
 }
 
@@ -106,6 +105,7 @@ class Feed:
             yield from read_frames(Path(source))
             return
         kind, options = (None, _NETWORK) if is_address(source) else ("v4l2", {})
+        options = options | ({"rtsp_transport": "tcp"} if source[:4].lower() == "rtsp" else {})
         try:
             with av.open(
                 source, "r", kind, DECODING, options, timeout=SILENCE_SECONDS
@@ -114,6 +114,8 @@ class Feed:
                 stream = video_track(container, "the stream")
                 yield from timed_frames(container, stream, strict=not self._endless)
         except (av.FFmpegError, EOFError) as error:
+            if self._endless and self._frames:
+                return
             # Not chained, and not named: the address may hold a password.
             cause = getattr(error, "strerror", None) or "it is damaged"
             raise InputError(f"the stream cannot be read ({cause}); check its address") from None
