@@ -11,6 +11,7 @@ import torch
 from benchmarks.rival_eadn import TorchEADN, keras_eadn
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, in_turns
 from benchmarks.training import stepper
+from vad_jax import parallel
 from vad_jax.families.eadn import EADNRecipe, classify, embed
 from vad_jax.models.eadn import normalise
 from vad_jax.training.step import initial_state
@@ -33,6 +34,10 @@ def inference(options: Options) -> Iterator[Row]:
         "vad_jax, float32": partial(ours, variables, jax.device_put(pixels)),
         "PyTorch, float32": lambda: model(inputs).softmax(1)[:, 1:],
     }
+    if not GPU:  # As the product runs it: two clips in flight, from the host and back.
+        frames, window = (parallel.RowMap(f, variables, 1) for f in (embed, classify))
+        clips = pixels.reshape(2, 16, 224, 224, 3)
+        calls["vad_jax, float32"] = lambda: window(frames(clips).reshape(1, 32, -1))
     if KERAS and not options.toy:
         import tensorflow as tf
 

@@ -55,7 +55,7 @@ def _compiled(variant: Variant) -> Entry:
     precision, crops, batch, method = variant
     model, variables = backbone()
     function, folded = inference_form((model.clone(method=method), variables), crops, precision)
-    count = batch if GPU else max(4, 2 * batch)
+    count = batch if GPU else (2 if method != fastest_method(precision) else 4) * batch
     if GPU:
         call = partial(jax.jit(function), *jax.device_put((folded, clips(count))))
     else:  # As the product runs it, with two calls in flight.

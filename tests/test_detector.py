@@ -73,3 +73,13 @@ def test_a_saved_detector_travels_and_takes_arrays(root, tmp_path, empty_cache):
         detector.score(np.zeros((3, 8, 8)))
     with pytest.raises(InputError, match="is not empty"):
         detector.save(root / "run")
+
+
+def test_a_namesake_never_replaces_earlier_results(root, weights, tmp_path):
+    extract = ["extract", "--weights", weights, "--crops=center"]
+    for words, file in (["score", root / "run"], "a.csv"), (extract, "a.npy"):
+        cli(*words, root / "data/test/glare/a.mp4", "--out", tmp_path)
+        before = (tmp_path / file).read_bytes()
+        with pytest.raises(SystemExit, match="has the same name as"):
+            cli(*words, root / "data/test/normal/a.mp4", "--out", tmp_path)
+        assert (tmp_path / file).read_bytes() == before

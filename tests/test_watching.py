@@ -72,6 +72,7 @@ def test_a_password_is_never_shown(run, server, capfd):
     for words in (
         ["watch", run, address],
         ["watch", address, run],
+        ["watch", run, address.removeprefix("http://")],
         ["score", run, address, "--out=x"],
     ):
         with pytest.raises(SystemExit, match=r"^vad-jax") as error:
@@ -101,3 +102,22 @@ def test_falling_behind_drops_whole_clips_and_keeps_frames_and_scores_in_step(tm
     for update in updates:
         np.testing.assert_allclose(update.scores, (update.frames + 1) / 255)
         np.testing.assert_allclose(update.times, update.frames / 30)
+
+
+def test_a_file_plays_on_after_a_gap_and_ctrl_c_ends_an_open_event(tmp_path):
+    class Interrupted(Slow):
+        def push(self, clip):
+            if clip[-1, 0, 0, 0] == 250:
+                raise KeyboardInterrupt
+            return super().push(clip)
+
+    frames = np.repeat(np.uint8([200, 250]), [40, 16])[:, None, None, None] + np.zeros(
+        (8, 8, 3), "u1"
+    )
+    times = [round(n * 1000 / 30) + 3_600_000 * (n > 3) for n in range(56)]
+    source, changes = video(tmp_path / "v.mkv", frames, times=times), []
+    with pytest.raises(KeyboardInterrupt):
+        for update in watch(str(source), Interrupted, lambda x: x, ["x"]):
+            changes += update.changes
+    assert [kind for kind, _ in changes[-2:]] == ["start", "end"]
+    assert changes[-1][1].start_time > 3600

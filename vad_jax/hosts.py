@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import count as counter
 from typing import Any
@@ -51,6 +52,8 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
         )
     except ValueError as error:
         raise InputError(f"the first host's address is unknown; {usage}") from error
+    if len(set(Counter(device.process_index for device in jax.devices()).values())) > 1:
+        raise InputError("the hosts have different numbers of devices; give each as many")
 
 
 def count() -> int:

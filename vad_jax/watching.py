@@ -58,14 +58,18 @@ def watch(
             lag = time.monotonic() - stamps[0].arrived if stamps else 0.0
             yield Update(frames, edges[:-1], probabilities.sum(1), changes, lag, feed.dropped)
 
-    for clip in feed:
-        if scorer and (clip is None or clip.tick != expected):
-            yield from release(scorer.flush(), closing=clip is None)
-            scorer = None
-        if clip is not None:
-            if scorer is None:
-                scorer, scored = live(), clip.tick
-                waiting.clear()
-            waiting.extend(clip.frames)
-            expected = clip.tick + CLIP
-            yield from release(scorer.push(clip.pixels))
+    try:
+        for clip in feed:
+            if scorer and (clip is None or clip.tick != expected):
+                yield from release(scorer.flush(), closing=clip is None)
+                scorer = None
+            if clip is not None:
+                if scorer is None:
+                    scorer, scored = live(), clip.tick
+                    waiting.clear()
+                waiting.extend(clip.frames)
+                expected = clip.tick + CLIP
+                yield from release(scorer.push(clip.pixels))
+    except KeyboardInterrupt:  # An event that has started also ends.
+        yield from release(np.empty((0, len(labels))), closing=True)
+        raise

@@ -23,6 +23,9 @@ def test_validation_takes_its_share_of_both_kinds():
     assert sorted(video.label for video in held) == ["fight"] * 5 + ["normal"] * 5
     _, held = hold_out(videos_of([("normal", None), ("fight", None)] * 2), 0.1)
     assert [video.label for video in held] == ["normal"]
+    for big, small in "ab", "ba":
+        _, held = hold_out(videos_of([("normal", big)] * 90 + [("normal", small)] * 3), 0.1)
+        assert len(held) == 3
 
 
 @given(
@@ -61,3 +64,17 @@ def test_a_table_past_a_limit_is_refused(text, message, tmp_path):
     (tmp_path / "m.csv").write_text(f"path,label,frames\n{text}")
     with pytest.raises(InputError, match=message):
         read_dataset(tmp_path / "m.csv")
+
+
+def test_labels_in_any_case_and_ucf_crimes_spellings(tmp_path):
+    labels = [
+        "Fight",
+        "FIGHT",
+        "Testing_Normal_Videos_Anomaly",
+        "z_Normal_Videos_event",
+        "Abnormal_Videos",
+    ]
+    rows = [f"{n}.mp4,{label}" for n, label in enumerate(labels)]
+    (tmp_path / "m.csv").write_text("\n".join(["path,label", *rows]))
+    found = [video.label for video in read_dataset(tmp_path / "m.csv")]
+    assert found == ["Fight", "Fight", "normal", "normal", "Abnormal_Videos"]

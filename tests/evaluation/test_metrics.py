@@ -147,6 +147,11 @@ def test_events_do_not_depend_on_how_frames_arrive(scores, size):
     assert [kind for kind, _ in changes] == ["start", "end"] * (len(changes) // 2)
 
 
+def test_no_event_lasts_through_a_gap_between_recordings():
+    events = find_events(np.ones((4, 1)), np.array([0, 1, 3600, 3601, 3602]), ["x"])
+    assert events == [Event(0, 2, 0, 3, 1), Event(2, 4, 3600, 3602, 1)]
+
+
 def test_events_name_their_class_and_are_written_from_1(tmp_path):
     probabilities = np.array([[0.25, 0.5], [0, 0], [0.5, 0], [0.5, 0.5]])
     events = find_events(probabilities, np.arange(5) / 2, ["fight", "fire"])
@@ -159,9 +164,11 @@ def test_events_name_their_class_and_are_written_from_1(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("name", ["v.csv", "events.json", "metrics.json", "scores/v.npy"])
+@pytest.mark.parametrize(
+    "name", ["v.csv", "events.json", "metrics.json", "scores/v.npy", "figures/roc.pdf"]
+)
 def test_the_users_own_files_are_not_overwritten(name, tmp_path):
-    (tmp_path / "scores").mkdir()
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("frame,time,score,notes\n")
     with pytest.raises(InputError, match="not written by vad_jax"):
         write_scores(tmp_path / "v.csv", SCORES[0], SCORES[0])

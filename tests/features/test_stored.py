@@ -110,3 +110,13 @@ def test_every_clip_lands_in_a_segment_in_order(clips, segments):
 def test_streams_are_pooled_then_scaled_then_joined():
     rows = join([np.array([[6.0, 0], [0, 8]]), np.zeros((3, 1)), np.array([[9.0]])], 1)
     np.testing.assert_allclose(rows, [[0.6, 0.8, 0, 1]])
+
+
+def test_training_videos_may_be_pooled_where_test_videos_are_not(tmp_path):
+    videos = [
+        Video(split, tmp_path / "absent", "normal", split, frames=80) for split in ("train", "test")
+    ]
+    np.save(tmp_path / "train.npy", np.ones((10, 32, 4)))
+    np.save(tmp_path / "test.npy", np.ones((5, 10, 4)))
+    [found] = Features([tmp_path], videos).of(videos)
+    assert [(stored.rows, stored.pooled) for stored in found] == [(32, True), (5, False)]

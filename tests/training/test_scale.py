@@ -136,7 +136,7 @@ def test_the_end_of_one_host_ends_the_other(death, bags, tmp_path):
     wait_for(lambda: list(tmp_path.glob("checkpoints/*0")), first, second)
     getattr(second, death)()
     if death == "terminate":
-        assert "saved at step" in finish(first, second, status=143)[0]
+        assert "saved; the same command" in finish(first, second, status=143)[0]
     else:
         [printed] = finish(first, status=1)
         assert "another host has stopped" in printed and "Traceback" not in printed

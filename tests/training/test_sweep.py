@@ -40,3 +40,10 @@ def test_a_wrong_value_stops_a_sweep_before_it_trains(bags, tmp_path):
     with pytest.raises(SystemExit, match=r"dropout is 1\.5"):
         cli(*command(bags, tmp_path, "--dropout", "0.1,1.5", verb="sweep"))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_member_that_diverges_does_not_stop_the_others(bags, tmp_path):
+    settings = ["--steps=5", "--seeds=1", "--learning-rate", "1e-3,1e30"]
+    cli(*command(bags, tmp_path, *settings, verb="sweep"))
+    sound, diverged = json.loads((tmp_path / "summary.json").read_text())
+    assert sound["metrics"]["auc"]["mean"] > 0 and diverged["metrics"] == {}

@@ -179,3 +179,16 @@ def test_one_file_cannot_serve_training_and_test(bags, tmp_path):
     (tmp_path / "bags.csv").write_text((bags / "bags.csv").read_text() + "\nnew/v0.mp4,0,test")
     with pytest.raises(SystemExit, match="matches both v0 and new/v0"):
         cli(*command(tmp_path, tmp_path / "run"))
+
+
+def test_a_training_video_that_was_moved_is_not_tested(bags, tmp_path):
+    (tmp_path / "features").symlink_to(bags / "features")
+    rows = "path,label,split,frames\nv1.mp4,1,train\nv2.mp4,0,test\n"
+    source = video(tmp_path / "v0.mp4", noise(192, size=(16, 16)))
+    (tmp_path / "bags.csv").write_text(rows + "v0.mp4,0,train")
+    cli(*command(tmp_path, tmp_path / "run", "--steps=1"))
+    (tmp_path / "test").mkdir()
+    source.rename(tmp_path / "test/v0.mp4")
+    (tmp_path / "bags.csv").write_text(rows + "test/v0.mp4,0,test")
+    cli("eval", tmp_path / "run")
+    assert [path.stem for path in tmp_path.glob("run/scores/**/*.npy")] == ["v2"]

@@ -157,3 +157,22 @@ def test_a_playlist_opens_nothing(server, tmp_path):
 def test_seeking_finds_a_thumbnail(name, tmp_path):
     frame = frame_near(video(tmp_path / name, numbered(100)), 0.6)
     assert abs(int(to_pixels(frame)[0, 0, 0]) - 60) <= 1
+
+
+def test_a_cut_matroska_file_without_tags_is_damaged(tmp_path):
+    data = (
+        (source := video(tmp_path / "v.mkv", noise(90)))
+        .read_bytes()
+        .replace(b"DURATION", b"SOMETHIN")
+    )
+    source.write_bytes(data)
+    assert count_frames(source) == 90
+    source.write_bytes(data[: len(data) // 2])
+    with pytest.raises(InputError, match="damaged after frame"):
+        count_frames(source)
+
+
+def test_frames_named_by_the_clock(tmp_path):
+    for name, frame in zip([125957, 125958, 125959, 130000, 130001], FRAMES, strict=False):
+        Image.fromarray(frame).save(tmp_path / f"{name}.png")
+    assert error(tmp_path, FRAMES[:5]) == 0

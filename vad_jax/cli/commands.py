@@ -88,7 +88,8 @@ def sweep(
     _check_settings(features, settings)
     for point in sweep(recipe, settings, seeds, data, out, features):
         varied = ", ".join(f"{name} {value}" for name, value in point["settings"].items())
-        show(f"{varied or recipe}: {seeds} seeds, by {point['level']}")
+        outcome = f"{seeds} seeds, by {point['level']}" if point["level"] else "diverged"
+        show(f"{varied or recipe}: {outcome}")
         for name, spread in point["metrics"].items():
             parts = [x for x in (spread or {}).values() if x is not None] or [None]
             show(f"  {name:<28}{' ± '.join(map(_figure, parts))}")
@@ -135,7 +136,7 @@ def score(
     run: Path, paths: Sequence[Path], out: Path, render: bool = False, mode: Mode | None = None
 ) -> None:
     from vad_jax.detector import Detector
-    from vad_jax.evaluation.tables import write_events, write_scores
+    from vad_jax.evaluation.tables import claim_names, write_events, write_scores
     from vad_jax.report import page
     from vad_jax.report.render import render as render_video
 
@@ -146,6 +147,7 @@ def score(
         raise InputError(f"{out}: holds an evaluation and its report; choose another --out")
     if render and any(s.resolve().is_relative_to(rendered.resolve()) for s in sources.values()):
         raise InputError(f"{rendered}: holds videos that are to be scored; choose another --out")
+    claim_names(out, sources, ["rendered/{}.mp4"] if render else [])
     try:
         for index, found in detector.score_many(list(sources.values()), progress=True):
             name, edges = names[index], np.append(found.times, found.duration)

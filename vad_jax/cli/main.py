@@ -38,9 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _without_addresses(message: str, arguments: Sequence[str]) -> str:
     """A camera's password may be anywhere in its address, and the address in the wrong place."""
     for word in arguments:
-        if match := re.search(r"(\w+)://.+", word):
+        if match := re.search(r"(\w+)://.+|(\w+):[^/]*@.+", word):
             for form in match[0], str(Path(match[0])):
-                message = message.replace(form, f"{match[1]}://…")
+                message = message.replace(form, f"{match[1] or match[2]}:…")
     return message
 
 

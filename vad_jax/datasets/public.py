@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from filelock import FileLock
+
 from vad_jax.errors import InputError
 from vad_jax.files import cache_folder, digest, download
 
@@ -64,9 +66,10 @@ def fetch_dataset(name: str) -> Path:
     by_hand = f"download it from {dataset.homepage} and pass its folder as --data"
     if not dataset.archives:
         raise InputError(f"{name} cannot be fetched by a program; {by_hand}")
-    if not (unpacked := cache / digest(*dataset.archives.values())).exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=cache) as scratch:
+    unpacked = cache / digest(*dataset.archives.values())
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache / ".lock"), TemporaryDirectory(dir=cache) as scratch:
+        if not unpacked.exists():
             for url, checksum in dataset.archives.items():
                 archive = Path(scratch, url.rpartition("/")[2])
                 download(url, archive, by_hand, checksum)

@@ -1,5 +1,6 @@
 """Whatever the user gives as `--data`, as a list of videos."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from vad_jax.datasets.avenue import read_avenue
@@ -42,7 +43,8 @@ def read_dataset(name: str | Path) -> list[Video]:
         for video in videos
         if (other := splits.setdefault(video.source.resolve(), video)).split != video.split
     ])  # fmt: skip
-    return videos
+    spellings: dict[str, str] = {}
+    return [replace(v, label=spellings.setdefault(v.label.casefold(), v.label)) for v in videos]
 
 
 def select(videos: list[Video], split: Split, fold: str | None = None) -> list[Video]:

@@ -1,5 +1,6 @@
 """The one description of a video that everything after a dataset's reader knows."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -71,7 +72,8 @@ class Video:
 def parse_label(text: str) -> str:
     """`normal` or `anomaly` however they are spelt, and any other class as it is."""
     word = normalize("NFKC", text).lower().strip(" .")
-    if word in (NORMAL, "0", "0.0", "false"):
+    # UCF-Crime has half a dozen folder names like Testing_Normal_Videos_Anomaly.
+    if word in (NORMAL, "0", "0.0", "false") or re.search(r"(^|[-_ ])normal[-_ ]videos", word):
         return NORMAL
     return ANOMALY if word in (ANOMALY, "1", "1.0", "true") else text.strip()
 

@@ -4,8 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import islice
 
-from vad_jax.datasets.record import NORMAL, Video
+from vad_jax.datasets.record import Video
 from vad_jax.errors import InputError
 from vad_jax.files import digest, sample_digest
 
@@ -34,20 +35,27 @@ def hold_out(videos: Sequence[Video], share: float) -> tuple[list[Video], list[V
     """The videos to train on, and about a `share` of them for validation.
 
     Groups with and without an anomaly each give their share, in an order that their names fix.
-    One group with normal footage is held out even from a small dataset, and no label is left
-    without a video to train on.
+    A small dataset gives its smallest group with normal footage. No group takes over half of
+    what is left of a label.
     """
     groups, held = _groups(videos), set[Video]()
     left = Counter(video.label for video in videos)
+
+    def take(group: list[Video]) -> bool:
+        labels = Counter(video.label for video in group)
+        spare = all(2 * n <= left[label] for label, n in labels.items())
+        if spare:
+            held.update(group)
+            left.subtract(labels)
+        return spare
+
+    order = [groups[key] for key in sorted(groups, key=lambda key: digest("validation", key))]
     for anomalous in False, True:
-        keys = [key for key in groups if any(v.anomalous for v in groups[key]) == anomalous]
-        wanted = int(share * len(keys))
-        for key in sorted(keys, key=lambda key: digest("validation", key)):
-            labels = Counter(video.label for video in groups[key])
-            needed = share and NORMAL in labels and all(video.anomalous for video in held)
-            if (wanted > 0 or needed) and all(left[label] > n for label, n in labels.items()):
-                held.update(groups[key])
-                left, wanted = left - labels, wanted - 1
+        kind = [group for group in order if any(v.anomalous for v in group) == anomalous]
+        list(islice(filter(take, kind), int(share * len(kind))))
+    if share and all(video.anomalous for video in held):
+        normal = [g for g in order if g[0] not in held and not all(v.anomalous for v in g)]
+        next(filter(take, sorted(normal, key=len)), None)
     return [v for v in videos if v not in held], [v for v in videos if v in held]
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from vad_jax.datasets.numbering import spans_of
+from vad_jax.video.timeline import MAX_SECONDS
 
 ALARM = 0.5
 RELEASE = 0.4  # An event lasts until the score falls below this.
@@ -40,7 +41,16 @@ class EventTracker:
         """Takes some frames' probability [frames, labels] of each anomaly class.
 
         `first` is the first one's index, and `edges` [frames + 1] are the times between them.
+        No event lasts through a gap between recordings.
         """
+        changes, start = [], 0
+        for end in (np.flatnonzero(np.diff(edges) > MAX_SECONDS) + 1).tolist():
+            before_gap = np.append(edges[start:end], edges[end - 1] + MAX_SECONDS)
+            changes += self._add(first + start, probabilities[start:end], before_gap) + self.close()
+            start = end
+        return changes + self._add(first + start, probabilities[start:], edges[start:])
+
+    def _add(self, first: int, probabilities: np.ndarray, edges: np.ndarray) -> list[Change]:
         scores, changes = probabilities.sum(1), []
         for start, end in spans_of(scores >= RELEASE):
             if start:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from vad_jax.datasets.numbering import number, to_numbers
+from vad_jax.errors import InputError
 from vad_jax.evaluation.events import Event
-from vad_jax.files import atomic, refuse_foreign, write_array, write_json
+from vad_jax.files import atomic, refuse_foreign, sample_digest, write_array, write_json
 
 HEADER = "frame,time,score\n"
 
@@ -30,8 +31,9 @@ def write_evaluation(
     refuse_foreign(out / "metrics.json", b'{\n  "level": ')
     files = {out / "scores" / f"{name}.npy": values for name, values in scores.items()}
     earlier = set(out.glob("scores/**/*.npy"))
-    if earlier and not (out / "metrics.json").exists():
-        refuse_foreign(min(earlier))
+    if not (out / "metrics.json").exists():
+        for file in *earlier, out / "figures/roc.pdf", out / "figures/precision_recall.pdf":
+            refuse_foreign(file)
     write_json(out / "metrics.json", metrics)
     for file in earlier - set(files):
         file.unlink()
@@ -49,6 +51,27 @@ def read_rows(path: Path, key: str) -> list[dict[str, Any]]:
     return []
 
 
+def claim_names(out: Path, sources: Mapping[str, Path], others: Sequence[str]) -> None:
+    """Records whose results `out` holds, so that a namesake scored later does not replace them.
+
+    `others` are the further files that each video will get, with `{}` for its name.
+    """
+    read_rows(out / "events.json", "peak")
+    rows = {row["video"]: row for row in read_rows(out / "sources.json", "content")}
+    for name, source in sources.items():
+        new = {"video": name, "source": str(source.resolve()), "content": sample_digest(source)}
+        if name not in rows:
+            for other in others:
+                refuse_foreign(out / other.format(name))
+        elif all(rows[name][key] != new[key] for key in ("source", "content")):
+            raise InputError(
+                f"{out}: holds the results of {rows[name]['source']}, which has the same name as "
+                f"{source}; choose another --out, or score a folder that holds both"
+            )
+        rows[name] = new
+    write_json(out / "sources.json", list(rows.values()))
+
+
 def event_row(event: Event) -> dict[str, Any]:
     first, last = to_numbers((event.start, event.end))
     row: dict[str, Any] = {"start_frame": first, "end_frame": last}
@@ -58,6 +81,6 @@ def event_row(event: Event) -> dict[str, Any]:
 
 def write_events(path: Path, events: Mapping[str, Sequence[Event]]) -> None:
     """Replaces these videos' events, and keeps those of others scored into the same folder."""
-    rows = [row for row in read_rows(path, "video") if row["video"] not in events]
+    rows = [row for row in read_rows(path, "peak") if row["video"] not in events]
     rows += [{"video": video} | event_row(x) for video, found in events.items() for x in found]
     write_json(path, sorted(rows, key=lambda row: row["video"]))

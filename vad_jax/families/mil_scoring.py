@@ -64,10 +64,12 @@ class MILScoring:
 
     def _stored(self, video: Video, streams: list[Stored]) -> Scored:
         first, loaded = streams[0], [stream.load() for stream in streams]
+        pooled = any(stream.pooled for stream in streams)
         if sidecar := next((stream.sidecar for stream in streams if stream.sidecar), None):
-            return Scored(self._scores(loaded, sidecar.frames, np.array(sidecar.frames_per_clip)))
+            known = None if pooled else np.array(sidecar.frames_per_clip)
+            return Scored(self._scores(loaded, sidecar.frames, known))
         stated = count_frames(video.source) if video.source.exists() else video.frames
-        frames, pooled = stated or first.rows * CLIP, any(stream.pooled for stream in streams)
+        frames = stated or first.rows * CLIP
         if not pooled and not fits(first.rows, frames):
             raise misfit(first, video, frames)
         counts = None if pooled else frames_per_clip(first.rows, frames)
@@ -77,9 +79,10 @@ class MILScoring:
         self, streams: list[np.ndarray], frames: int, counts: np.ndarray | None
     ) -> np.ndarray:
         """`counts` are the frames of each clip, where clips are known."""
-        lengths = {len(rows) for rows in streams}
-        if self._recipe.score_clips and counts is not None and lengths == {len(counts)}:
-            return np.repeat(self._rows(join(streams, None)), counts)
+        if self._recipe.score_clips and counts is not None:
+            # Flow often has a clip fewer than RGB.
+            even = [x[np.arange(len(counts)).clip(max=len(x) - 1)] for x in streams]
+            return np.repeat(self._rows(join(even, None)), counts)
         return spread(self._rows(join(streams, self._recipe.segments)), frames)
 
     def _rows(self, rows: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vad_jax.errors import InputError
 from vad_jax.features.extractor import FeatureExtractor
 from vad_jax.features.sidecar import Extraction, Sidecar, read_sidecar, sidecar_path, write_sidecar
 from vad_jax.files import cache_folder, digest, refuse_foreign, sample_digest, stamp, write_array
@@ -36,7 +37,7 @@ def extract_files(
     """Writes each missing or outdated file from its source, and returns how many there were."""
     require_sources(targets.values())
     stamps = {file: stamp(source) for file, source in targets.items()}
-    files = [file for file in targets if _is_stale(file, extraction, stamps[file])]
+    files = [file for file in targets if _is_stale(file, targets[file], extraction, stamps[file])]
     if len(files) < len(targets):
         say(f"{len(targets) - len(files)} of {len(targets)} videos are already extracted")
     if not files:
@@ -72,10 +73,15 @@ def cached_features(
     return files
 
 
-def _is_stale(file: Path, extraction: Extraction, source_stamp: str) -> bool:
+def _is_stale(file: Path, source: Path, extraction: Extraction, source_stamp: str) -> bool:
     sidecar = read_sidecar(file)
     if sidecar is None:
         refuse_foreign(file)
         refuse_foreign(sidecar_path(file))
         return True
+    if sidecar.source != str(source.resolve()) and sidecar.content != sample_digest(source):
+        raise InputError(
+            f"{file}: holds the features of {sidecar.source}, which has the same name as {source}; "
+            "choose another --out, or extract a folder that holds both"
+        )
     return not file.exists() or (sidecar.extraction, sidecar.stamp) != (extraction, source_stamp)

@@ -50,15 +50,20 @@ class Stored:
 class Features:
     """Folders of ready-made features for a dataset. With no folder, it is false.
 
-    Each folder's layout is settled by all of its files together.
+    Each folder's layout is settled by the files of a split together: tools often pool the
+    training videos and not the test videos.
     """
 
     def __init__(
         self, folders: Sequence[Path], videos: Sequence[Video], crop_axis: int | None = None
     ) -> None:
         self.folders = folders
-        described = (describe(match_files(folder, videos), crop_axis) for folder in folders)
-        self._found = [{video.name: x for video, x in found.items()} for found in described]
+        self._found: list[dict[str, Stored | InputError]] = [{} for _ in folders]
+        for folder, found in zip(folders, self._found, strict=True):
+            files = match_files(folder, videos)
+            for split in "train", "test", None:
+                side = {video: x for video, x in files.items() if video.split == split}
+                found |= {video.name: x for video, x in describe(side, crop_axis).items()}
 
     def __bool__(self) -> bool:
         return bool(self.folders)

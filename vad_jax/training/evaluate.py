@@ -41,8 +41,11 @@ def evaluate(
     if not (own and detector.run == run):
         _refuse_run(out)
 
-    dataset, identities = read_dataset(data), set(trained.values())
-    seen = {v for v in dataset if (v.name in trained if own_data else identity(v) in identities)}
+    # In the run's own data a name is enough, unless its video has been moved since.
+    dataset = read_dataset(data)
+    named = {video.name for video in dataset if own_data} & set(trained)
+    moved = {known for name, known in trained.items() if name not in named}
+    seen = {v for v in dataset if v.name in named or (moved and identity(v) in moved)}
     videos = held_out(dataset, seen, folded=run.recipe.fold is not None)
     if not videos:
         raise InputError(f"{data}: has no test video that the run did not train on; add some")
@@ -97,6 +100,8 @@ def _conclude(
 
     def write() -> None:
         check_free(out)
+        if (out / "sources.json").exists():
+            raise InputError(f"{out}: holds scored videos and their report; choose another --out")
         write_evaluation(out, metrics, {video.name: x for video, x in pairs})
         lines = curves(tabulate(videos, scores))
         pictures = write_curves(out / "figures", lines, metrics) if lines else None

@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 
 from vad_jax import hosts, parallel
-from vad_jax.errors import InputError
 from vad_jax.families.recipe import Variables
 from vad_jax.pipeline.examples import Examples
 from vad_jax.progress import progress, say
@@ -29,10 +28,10 @@ PROFILED = range(1, 6)  # Dispatches. The first one compiles.
 
 def fit(
     runs: Sequence[Run], examples: Examples, resumed: Collection[Path], profile: bool
-) -> Iterator[tuple[Run, Variables]]:
+) -> Iterator[tuple[Run, Variables | None]]:
     """Trains each run from its newest checkpoint to its last step, and gives its variables.
 
-    The recipes differ at most in `traceable` settings.
+    A run that diverged has none. The recipes differ at most in `traceable` settings.
     """
     resident = load_resident(examples)
     rows = examples if resident is None else jax.device_get(resident)
@@ -52,9 +51,10 @@ def fit(
                 layout: Layout = OneRun(team[0].recipe, *states.values())
             else:
                 layout = ManyRuns([run.recipe for run in team], list(states.values()))
-            _train(team, layout, step, examples, resident, profile)
+            diverged = _train(team, layout, step, examples, resident, profile)
             for run, state in zip(team, layout.states(), strict=True):
-                yield run, {k: v for k, v in state.variables.items() if k != "training"}
+                kept = {k: v for k, v in state.variables.items() if k != "training"}
+                yield run, None if run in diverged else kept
 
 
 def _train(
@@ -64,8 +64,9 @@ def _train(
     examples: Examples,
     resident: Array | None,
     profile: bool,
-) -> None:
-    recipe = runs[0].recipe
+) -> set[Run]:
+    """Gives the runs whose loss stopped being a number."""
+    recipe, diverged = runs[0].recipe, set[Run]()
     stride = 1 if resident is None else recipe.steps_per_dispatch
     remaining, firsts = range(start, recipe.steps), range(0, recipe.steps - start, stride)
     dealt = (layout.deal(examples.labels, remaining[i : i + stride]) for i in firsts)
@@ -89,12 +90,9 @@ def _train(
             losses, now = layout.losses(started).mean(1).tolist(), time.monotonic()
             if number + 1 == PROFILED.stop:
                 tracing.close()
-            for run, loss in zip(runs, losses, strict=True):
-                if not np.isfinite(loss):
-                    raise InputError(
-                        f"{run.folder}: the loss is {loss} at step {steps.stop}; start anew "
-                        "with a lower learning_rate"
-                    )
+            diverged |= {run for run, x in zip(runs, losses, strict=True) if not np.isfinite(x)}
+            if len(diverged) == len(runs):
+                break
             rate = len(steps) / (now - logged)
             speed = {
                 "steps_per_second": rate,
@@ -110,8 +108,11 @@ def _train(
                 _save(runs, layout.states(), steps.stop)
                 saved = time.monotonic()
             if signal:
-                say(f"saved at step {steps.stop}; the same command continues from there")
-                raise Stopped(128 + signal)
+                break
+        if signal := alarm.vote(False)[0]:
+            say("saved; the same command continues from there")
+            raise Stopped(128 + signal)
+    return diverged
 
 
 def _save(runs: list[Run], states: list[State], step: int) -> None:

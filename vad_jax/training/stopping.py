@@ -24,6 +24,9 @@ class Alarm:
         """After `steps`: the signal that any host got (or 0), and whether it is time to save."""
         if hosts.count() > 1 and all(step % STEPS_BETWEEN_VOTES for step in steps):
             return 0, False
+        return self.vote(save_due)
+
+    def vote(self, save_due: bool) -> tuple[int, bool]:
         number, due = hosts.concatenate(np.array([[self.signal, save_due]], np.int32)).max(0)
         return int(number), bool(due or number)
 

@@ -15,12 +15,13 @@ from vad_jax import hosts
 from vad_jax.errors import InputError
 from vad_jax.families.recipe import Recipe
 from vad_jax.files import digest, refuse_foreign, write_json
-from vad_jax.runs.folder import VALIDATION
+from vad_jax.progress import say
+from vad_jax.runs.folder import MODEL, VALIDATION
 from vad_jax.runs.recipes import load_recipe, settings_of
 from vad_jax.training.evaluate import evaluate
-from vad_jax.training.train import train
+from vad_jax.training.train import Diverged, train
 
-MAX_MEMBERS = 10_000
+MAX_MEMBERS = 400  # Each holds two files open.
 SUMMARISED = ("auc", "auc_anomalous_videos", "average_precision", "false_alarm_rate", "recall")
 
 
@@ -52,13 +53,20 @@ def sweep(
         shapes[digest(shape)] |= members
         points.append((varied, list(members)))
     for members in shapes.values():
-        train(members, data, features)
+        try:
+            train(members, data, features)
+        except Diverged as error:
+            say(str(error))
     summary = [{"settings": varied} | _summarise(runs) for varied, runs in points]
+    if len(points) > 1 and not any(x["metrics"].get("validation_auc") for x in summary):
+        say("there is no validation AUC, so choosing by these figures is choosing on the test set")
     hosts.on_first(lambda: write_json(out / "summary.json", summary))
     return summary
 
 
 def _summarise(runs: Sequence[Path]) -> dict[str, Any]:
+    if not all((run / MODEL).exists() for run in runs):
+        return {"runs": [run.name for run in runs], "level": None, "metrics": {}}
     results = [evaluate(run) for run in runs]
     columns = {name: [metrics[name] for metrics in results] for name in SUMMARISED}
     if (runs[0] / VALIDATION).exists():

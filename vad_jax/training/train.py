@@ -1,7 +1,7 @@
 """From recipes and a dataset to finished runs."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +26,10 @@ from vad_jax.runs.folder import Run
 from vad_jax.training.evaluate import score_videos
 from vad_jax.video.sources import require_sources
 from vad_jax.weights.load import save_i3d
+
+
+class Diverged(InputError):
+    """Some runs did not finish. The others did."""
 
 
 def train(
@@ -80,8 +84,14 @@ def train(
             raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
         hosts.on_first(lambda: _begin(runs, videos, stored, training_set))
         resumed = {out for out, earlier in pending.items() if earlier}
+        diverged = []
         for run, variables in fit(runs, examples, resumed, profile):
-            _finish(run, variables, validation, stored)
+            if variables is None:
+                diverged.append(str(run.folder))
+            else:
+                _finish(run, variables, validation, stored)
+    if diverged:
+        raise Diverged(f"{', '.join(diverged)}: the loss is no number; try a lower learning_rate")
     return None
 
 
@@ -94,7 +104,9 @@ def _begin(
         folder.write_config(run)
         write_json(run.folder / folder.TRAINED_ON, identities)
         write_json(run.folder / folder.CONTENTS, contents)
-        if examples.backbone:
+        with suppress(OSError):  # A sweep's members share one copy, where there are hard links.
+            (run.folder / folder.BACKBONE).hardlink_to(runs[0].folder / folder.BACKBONE)
+        if examples.backbone and not (run.folder / folder.BACKBONE).exists():
             save_i3d(run.folder / folder.BACKBONE, examples.backbone)
 
 

@@ -11,6 +11,7 @@ from av.stream import Disposition
 
 from vad_jax.errors import InputError
 from vad_jax.progress import say
+from vad_jax.video.headers import is_cut_short
 from vad_jax.video.pixels import MAX_PIXELS, TOO_LARGE, Frame, check_size, read_image
 from vad_jax.video.sources import Frames, Source, frame_files
 from vad_jax.video.timeline import RATE
@@ -90,21 +91,14 @@ def _stamped(
 
 def _promised_end(container: InputContainer, stream: av.VideoStream) -> float:
     """When the pictures should end, for the containers that FFmpeg lets stop short in silence."""
-    if container.format.name == "avi":
-        whole = _riff_is_whole(Path(container.name.removeprefix("file:")))
-        return 0 if whole else stream.frames * float(stream.time_base or 0)
+    path, length = Path(container.name.removeprefix("file:")), container.duration or 0
+    if container.format.name == "avi" and is_cut_short(path):
+        return stream.frames * float(stream.time_base or 0)
+    if container.format.name.startswith("matroska") and is_cut_short(path):
+        return length / av.time_base
     clock = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
     tagged = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3]) if clock else 0
-    return min(tagged, (container.duration or 0) / av.time_base)  # Editors leave stale tags.
-
-
-def _riff_is_whole(path: Path) -> bool:
-    """Whether all the bytes that an AVI promises are there, so that only its count is wrong."""
-    end = 0
-    with path.open("rb") as file:
-        while (header := file.read(8)).startswith(b"RIFF"):
-            end = file.seek(int.from_bytes(header[4:], "little"), 1)
-    return end <= path.stat().st_size
+    return min(tagged, length / av.time_base)  # Editors leave stale tags.
 
 
 def count_frames(source: Path) -> int:

@@ -17,13 +17,13 @@ from vad_jax.progress import say
 from vad_jax.video.clips import CLIP
 from vad_jax.video.decode import CONTAINERS, DECODING, Timed, read_frames, timed_frames, video_track
 from vad_jax.video.pixels import Size, to_pixels
-from vad_jax.video.timeline import resample
+from vad_jax.video.timeline import MAX_SECONDS, RATE, resample
 
 WAITING_CLIPS = 2  # Beyond these, the oldest is dropped.
 SILENCE_SECONDS = 10
 RETRY_SECONDS = 1
 _NETWORK = {
-    "format_whitelist": f"{CONTAINERS},hls,mjpeg,mpjpeg,rtsp",
+    "format_whitelist": f"{CONTAINERS},mjpeg,mpjpeg,rtsp",
     "protocol_whitelist": "crypto,http,https,rtp,rtsp,rtsps,tcp,tls,udp",
     "analyzeduration": "500000",
 }
@@ -48,6 +48,15 @@ class LiveClip:
 
 def is_address(source: str) -> bool:
     return bool(re.match(r"(rtsp|http)s?://", source, re.IGNORECASE))
+
+
+def _by_arrival(frames: Iterator[Timed]) -> Iterator[Timed]:
+    """A stream of JPEGs has no clock, and FFmpeg would assume 25 fps."""
+    began = None
+    for frame, _, _ in frames:
+        now = time.monotonic()
+        began = began or now
+        yield frame, now - began, now - began + 1 / RATE
 
 
 class Feed:
@@ -89,6 +98,8 @@ class Feed:
                 except InputError:
                     if not (self._endless and self._frames):
                         raise
+                if not self._frames:
+                    raise InputError("the stream holds no picture that FFmpeg can decode")
                 if not self._endless:
                     break
                 if self._frames > before:
@@ -102,6 +113,8 @@ class Feed:
     def _connect(self) -> Iterator[Timed]:
         source = self._source
         if not is_address(source) and not Path(source).is_char_device():
+            if not Path(source).exists():  # It may be a mistyped address, with a password.
+                raise InputError("the source is no file, nor an rtsp:// or http:// address")
             yield from read_frames(Path(source))
             return
         kind, options = (None, _NETWORK) if is_address(source) else ("v4l2", {})
@@ -112,7 +125,8 @@ class Feed:
             ) as container:
                 self._endless |= not container.duration
                 stream = video_track(container, "the stream")
-                yield from timed_frames(container, stream, strict=not self._endless)
+                frames = timed_frames(container, stream, strict=not self._endless)
+                yield from _by_arrival(frames) if "jpeg" in container.format.name else frames
         except (av.FFmpegError, EOFError) as error:
             if self._endless and self._frames:
                 return
@@ -133,11 +147,10 @@ class Feed:
 
         try:
             for frame, start, end, repeats in resample(frames):
-                began = began or time.monotonic()
-                early = (
-                    0 if self._endless else min(began + start - time.monotonic(), end - start + 2)
-                )
-                if self._stop.wait(max(0, early)):
+                # A file plays at its own speed, but for the gaps between recordings.
+                now = time.monotonic()
+                began = min(began or now, now + MAX_SECONDS - start)
+                if self._stop.wait(0 if self._endless else max(0, began + start - now)):
                     return
                 tick, now = self._ticks + len(shown), time.monotonic()
                 stamps.append(Stamp(self._frames, offset + start, offset + end, tick, now))
@@ -153,10 +166,11 @@ class Feed:
 
     def _put(self, item: LiveClip | Exception | None) -> None:
         with self._changed:
-            clips = [i for i, x in enumerate(self._items) if isinstance(x, LiveClip)]
             # A slow camera's one frame can fill several clips at once, which is not falling behind.
-            if isinstance(item, LiveClip) and item.frames and len(clips) >= WAITING_CLIPS:
-                del self._items[clips[0]]
-                self.dropped += 1
+            if isinstance(item, LiveClip) and item.frames:
+                clips = [i for i, x in enumerate(self._items) if isinstance(x, LiveClip)]
+                for index in reversed(clips[: 1 - WAITING_CLIPS]):
+                    del self._items[index]
+                    self.dropped += 1
             self._items.append(item)
             self._changed.notify()

@@ -92,6 +92,7 @@ def frame_files(folder: Path) -> list[Path]:
         raise InputError(f"{folder}: mixes series of frames ({first}, {second}); keep one a folder")
     numbers = np.array([_numbers(file.stem)[-1] for file in files], object)
     steps = np.diff(numbers)
+    steps[(numbers[:-1] % 100 == 59) & (numbers[1:] % 100 == 0)] = 1  # A clock's next minute.
     # Frames that are taken every so often, or named by their time, have no gaps to speak of.
     if (steps == 1).sum() > len(steps) / 2 and (gaps := np.flatnonzero(steps > 1)).size:
         raise InputError(

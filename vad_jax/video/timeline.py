@@ -10,7 +10,8 @@ import numpy as np
 
 RATE = 30
 # A frame is repeated for two seconds at most, so a gap between recordings stays short.
-MAX_REPEATS = 2 * RATE
+MAX_SECONDS = 2
+MAX_REPEATS = MAX_SECONDS * RATE
 # Containers round timestamps: a frame that is this share of a tick late is still on time.
 _SLACK = 0.1
 
