@@ -1,6 +1,6 @@
 """EADN beside PyTorch and, where TensorFlow is installed and the device is a CPU, Keras."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 
@@ -72,4 +72,11 @@ def step(options: Options) -> Iterator[Row]:
         keras.compile("adam", SparseCategoricalCrossentropy(from_logits=True))
         entries["Keras"] = Entry(partial(keras.train_on_batch, inputs, labels))
     work = f"EADN training step, {recipe.batch} × 5 frames"
-    yield from in_turns(work, entries, options.rounds(7, 50))
+    if not (GPU or options.toy):  # Steps follow one another, and on a CPU the first is the slowest.
+        entries = {k: Entry(partial(_in_a_row, x.call, 4), 4) for k, x in entries.items()}
+    yield from in_turns(work, entries, options.rounds(3, 50))
+
+
+def _in_a_row(call: Callable[[], object], count: int) -> None:
+    for _ in range(count):
+        jax.block_until_ready(call())
