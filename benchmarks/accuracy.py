@@ -1,4 +1,4 @@
-"""Trains five seeds of each MIL recipe on UCF-Crime, and rewrites the table in docs/results.md.
+"""Trains several seeds of each MIL recipe on UCF-Crime, and rewrites the table in docs/results.md.
 
 python -m benchmarks.accuracy UCF_CRIME --features RGB FLOW --out DIR
 
@@ -17,15 +17,16 @@ from vad_jax.evaluation.metrics import compute_metrics, tabulate
 from vad_jax.training.sweep import sweep
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
-# Each row's title, recipe, settings and number of feature folders.
+# Each row's title, recipe, settings and number of feature folders. `sultani` is the slowest by far.
 ROWS = {
     "mil": ("`mil`", "mil", {}, 2),
     "mil_paper": ("`mil_paper`", "mil_paper", {}, 2),
     "mil_rgb": ("`mil`, RGB alone", "mil", {}, 1),
     "mil_paper_rgb": ("`mil_paper`, RGB alone", "mil_paper", {}, 1),
     "no_eq7": ("`mil_paper` without Eq. 7", "mil_paper", {"within": "0"}, 2),
-    "sultani": ("`sultani`", "sultani", {}, 2),
+    "sultani": ("`sultani`, two seeds", "sultani", {}, 2),
 }
+SEEDS = dict.fromkeys(ROWS, 5) | {"sultani": 2}
 PARTS = {"all": slice(None), "odd": slice(0, None, 2), "even": slice(1, None, 2)}
 COLUMNS = ("auc", "auc_anomalous_videos", "average_precision", "false_alarm_rate", "recall")
 
@@ -37,7 +38,7 @@ def recall_at(videos: list[Video], scores: list[np.ndarray], rate: float) -> flo
     return float((table.score[table.truth] > np.quantile(normal, 1 - rate, method="higher")).mean())
 
 
-def lines(out: Path, videos: list[Video], names: list[str], seeds: int) -> list[str]:
+def lines(out: Path, videos: list[Video], names: list[str]) -> list[str]:
     rates: dict[str, float] = {}
     text = [
         "| Recipe | Test videos | AUC | Anomalous only | AP | False alarms | Recall "
@@ -45,7 +46,7 @@ def lines(out: Path, videos: list[Video], names: list[str], seeds: int) -> list[
         "|---|---|--:|--:|--:|--:|--:|--:|",
     ]
     for name in names:
-        folders = [out / name / f"seed={seed}" / "scores" for seed in range(seeds)]
+        folders = [out / name / f"seed={seed}" / "scores" for seed in range(SEEDS[name])]
         runs = [[np.load(folder / f"{video.name}.npy") for video in videos] for folder in folders]
         for part, chosen in PARTS.items():
             metrics = [compute_metrics(videos[chosen], scores[chosen]) for scores in runs]
@@ -66,9 +67,9 @@ def main() -> None:
     given = parser.parse_args()
     for name in given.only:
         _, recipe, settings, folders = ROWS[name]
-        sweep(recipe, settings, 5, str(given.data), given.out / name, given.features[:folders])
+        sweep(recipe, settings, SEEDS[name], str(given.data), given.out / name, given.features[:folders])
     videos = select(read_dataset(given.data), "test")  # In the order of Anomaly_Test.txt.
-    print(table := "\n".join(lines(given.out, videos, given.only, 5)))
+    print(table := "\n".join(lines(given.out, videos, given.only)))
     block = f"<!-- results -->\n\n{table}\n\n<!-- end -->"
     page = re.sub(r"<!-- results -->.*<!-- end -->", block, PAGE.read_text("utf-8"), flags=re.S)
     PAGE.write_text(page, "utf-8")

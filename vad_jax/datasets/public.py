@@ -68,7 +68,7 @@ def fetch_dataset(name: str) -> Path:
         raise InputError(f"{name} cannot be fetched by a program; {by_hand}")
     unpacked = cache / digest(*dataset.archives.values())
     cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / ".lock"), TemporaryDirectory(dir=cache) as scratch:
+    with FileLock(cache.with_suffix(".lock")), TemporaryDirectory(dir=cache) as scratch:
         if not unpacked.exists():
             for url, checksum in dataset.archives.items():
                 archive = Path(scratch, url.rpartition("/")[2])
