@@ -67,7 +67,14 @@ def main() -> None:
     given = parser.parse_args()
     for name in given.only:
         _, recipe, settings, folders = ROWS[name]
-        sweep(recipe, settings, SEEDS[name], str(given.data), given.out / name, given.features[:folders])
+        sweep(
+            recipe,
+            settings,
+            SEEDS[name],
+            str(given.data),
+            given.out / name,
+            given.features[:folders],
+        )
     videos = select(read_dataset(given.data), "test")  # In the order of Anomaly_Test.txt.
     print(table := "\n".join(lines(given.out, videos, given.only)))
     block = f"<!-- results -->\n\n{table}\n\n<!-- end -->"

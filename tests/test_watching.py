@@ -7,7 +7,7 @@ import pytest
 from benchmarks.camera import Camera
 from tests.helpers import cli, noise, video
 from vad_jax import Detector
-from vad_jax.video.clips import CLIP
+from vad_jax.video.timeline import CLIP
 from vad_jax.watching import watch
 
 FRAMES = np.concatenate([noise(16) // 4, noise(32) | 128, noise(45) // 4])

@@ -134,7 +134,7 @@ def map_members(function: Callable[..., Any]) -> Callable[..., Any]:
     def in_turn(state: Any, shared: Any, *others: Any) -> Any:
         return lax.map(lambda own: function(own[0], shared, *own[1:]), (state, *others))
 
-    # One member already fills a CPU, where batched products are a quarter slower.
+    # One member already fills a CPU, where batched products are a tenth slower.
     axes = (0, None, 0, 0)
     each = in_turn if on_cpu() else jax.vmap(function, axes)
     return jax.pmap(each, MEMBERS, in_axes=axes, donate_argnums=0)

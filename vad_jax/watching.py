@@ -9,8 +9,8 @@ import numpy as np
 
 from vad_jax.evaluation.events import Change, EventTracker
 from vad_jax.families.exchange import Live
-from vad_jax.video.clips import CLIP
 from vad_jax.video.live import Feed, Stamp
+from vad_jax.video.timeline import CLIP
 
 
 @dataclass(frozen=True)

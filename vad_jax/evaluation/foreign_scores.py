@@ -11,8 +11,8 @@ from vad_jax.evaluation.tables import HEADER
 from vad_jax.features.matching import match_files
 from vad_jax.features.segments import fits, frames_per_clip, spread
 from vad_jax.files import read_array, read_text
-from vad_jax.video.clips import CLIP
 from vad_jax.video.decode import count_frames
+from vad_jax.video.timeline import CLIP
 
 
 def read_scores(folder: Path, videos: Sequence[Video]) -> tuple[list[np.ndarray], str]:

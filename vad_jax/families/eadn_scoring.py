@@ -14,11 +14,11 @@ from vad_jax.families.exchange import Inputs, Live, Scored
 from vad_jax.families.recipe import Variables
 from vad_jax.families.windows import refuse_features
 from vad_jax.features.stored import Features
-from vad_jax.video.clips import CLIP, Clips, Windows
+from vad_jax.video.clips import Clips, Windows
 from vad_jax.video.shots import find_shots
 from vad_jax.video.sources import Source
 from vad_jax.video.stream import Stack, collect, map_clips
-from vad_jax.video.timeline import Timeline
+from vad_jax.video.timeline import CLIP, Timeline
 
 WINDOWS = 128  # Per device and call of the LSTM.
 

@@ -20,10 +20,9 @@ from vad_jax.features.segments import fits, frames_per_clip, join, spread
 from vad_jax.features.sidecar import Extraction
 from vad_jax.features.stored import Features, Stored, misfit
 from vad_jax.models.crops import CLIP_SHAPE
-from vad_jax.video.clips import CLIP
 from vad_jax.video.decode import count_frames
 from vad_jax.video.sources import Source
-from vad_jax.video.timeline import Timeline
+from vad_jax.video.timeline import CLIP, Timeline
 from vad_jax.weights.load import Backbone
 
 ROWS = 64  # Per device and call.

@@ -11,10 +11,10 @@ from vad_jax.features.sidecar import Extraction, Sidecar, read_sidecar, sidecar_
 from vad_jax.files import cache_folder, digest, refuse_foreign, sample_digest, stamp, write_array
 from vad_jax.models.crops import CLIP_SHAPE
 from vad_jax.progress import say
-from vad_jax.video.clips import CLIP, Clips
+from vad_jax.video.clips import Clips
 from vad_jax.video.sources import Source, require_sources
 from vad_jax.video.stream import Stack, collect, map_clips
-from vad_jax.video.timeline import Timeline
+from vad_jax.video.timeline import CLIP, Timeline
 
 
 def video_features(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vad_jax.video.clips import CLIP
+from vad_jax.video.timeline import CLIP
 
 
 def segment_means(clips: np.ndarray, segments: int) -> np.ndarray:

@@ -13,8 +13,8 @@ from vad_jax.features.matching import match_files
 from vad_jax.features.segments import fits
 from vad_jax.features.sidecar import Sidecar, read_sidecar
 from vad_jax.files import read_array, sample_digest
-from vad_jax.video.clips import CLIP
 from vad_jax.video.decode import claimed_frames, count_frames
+from vad_jax.video.timeline import CLIP
 
 POOLED_ROWS = 32
 

@@ -184,4 +184,4 @@ def _temporal_product(x: Array, kernel: Array) -> Array:
         first = _product(x[:, 1], kernel[2] - kernel[1])[:, None]
         second = _product(x[:, 0], kernel[0] - kernel[1])[:, None]
         return both + jnp.where(jnp.arange(2)[:, None, None, None] == 0, first, second)
-    return winograd.convolve(x, kernel, lambda rows, tap: _product(rows, tap))
+    return winograd.convolve(x, kernel, _product)

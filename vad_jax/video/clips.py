@@ -8,9 +8,7 @@ from typing import TypeVar
 
 from vad_jax.video.decode import estimate_seconds
 from vad_jax.video.sources import Source
-from vad_jax.video.timeline import RATE
-
-CLIP = 16
+from vad_jax.video.timeline import CLIP, RATE
 
 T = TypeVar("T")
 

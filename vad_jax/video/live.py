@@ -14,10 +14,9 @@ import numpy as np
 
 from vad_jax.errors import InputError
 from vad_jax.progress import say
-from vad_jax.video.clips import CLIP
 from vad_jax.video.decode import CONTAINERS, DECODING, Timed, read_frames, timed_frames, video_track
 from vad_jax.video.pixels import Size, to_pixels
-from vad_jax.video.timeline import MAX_SECONDS, RATE, resample
+from vad_jax.video.timeline import CLIP, MAX_SECONDS, RATE, resample
 
 WAITING_CLIPS = 2  # Beyond these, the oldest is dropped.
 SILENCE_SECONDS = 10
