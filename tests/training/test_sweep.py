@@ -44,6 +44,7 @@ def test_a_wrong_value_stops_a_sweep_before_it_trains(bags, tmp_path):
 
 def test_a_member_that_diverges_does_not_stop_the_others(bags, tmp_path):
     settings = ["--steps=5", "--seeds=1", "--learning-rate", "1e-3,1e30"]
-    cli(*command(bags, tmp_path, *settings, verb="sweep"))
+    for _ in range(2):  # The second time, from its checkpoint.
+        cli(*command(bags, tmp_path, *settings, verb="sweep"))
     sound, diverged = json.loads((tmp_path / "summary.json").read_text())
     assert sound["metrics"]["auc"]["mean"] > 0 and diverged["metrics"] == {}

@@ -54,7 +54,8 @@ def fit(
             diverged = _train(team, layout, step, examples, resident, profile)
             for run, state in zip(team, layout.states(), strict=True):
                 kept = {k: v for k, v in state.variables.items() if k != "training"}
-                yield run, None if run in diverged else kept
+                finite = all(np.isfinite(x).all() for x in jax.tree.leaves(kept))
+                yield run, kept if finite and run not in diverged else None
 
 
 def _train(
