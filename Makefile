@@ -29,8 +29,8 @@ test-slow: .venv/.installed-dev
 test-newest:
 	$(NEWER_PYTHON) -m venv --clear .venv-newest
 	.venv-newest/bin/python -m pip install --quiet '.[dev]'
-	cd .venv-newest && cp -r ../tests ../benchmarks ../docs ../pyproject.toml . && \
-		bin/pytest -q -n 2 --dist loadfile
+	copy=$$(mktemp -d) && cp -r tests benchmarks docs pyproject.toml $$copy && cd $$copy && \
+		"$(CURDIR)/.venv-newest/bin/pytest" -q -n 2 --dist loadfile
 
 test-real: .venv/.installed-dev
 	$(BIN)/pytest -q -m real
