@@ -17,7 +17,7 @@ from benchmarks import i3d
 from benchmarks.timing import GPU, Options, Row, seconds
 from benchmarks.video import frame_size, sources_of
 from vad_jax import FeatureExtractor
-from vad_jax.weights.load import save_i3d
+from vad_jax.weights.load import save_backbone
 
 CROPS = "ten" if GPU else "center"  # Ten crops of all this would take a CPU an hour.
 # A child's peak memory starts from its parent's, so a small process stands between us.
@@ -83,7 +83,7 @@ def commands(options: Options) -> Iterator[Row]:
 
     with TemporaryDirectory() as scratch:
         found, run = inputs(sources, root := Path(scratch)), root / "run"
-        save_i3d(root / "seeded.safetensors", i3d.backbone())
+        save_backbone(root / "seeded.safetensors", i3d.backbone())
         model = ["--weights", root / "seeded.safetensors", "--crops", CROPS]
         parts = {name: shares(path) for name, path in found.items()}
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from vad_jax.families.recipe import Variables
 from vad_jax.files import atomic
 from vad_jax.runs.folder import (
     BACKBONE,
+    LIVE_THRESHOLD,
     THRESHOLD,
+    THRESHOLDS,
     Run,
     read_model,
     read_run,
@@ -51,7 +54,7 @@ class Detector:
                 raise InputError(f"{run.folder}: only an EADN run has modes; leave out the mode")
             run = replace(run, recipe=replace(run.recipe, mode=mode))
         self.run, self._variables = run, read_model(run)
-        self.scorer = scorer_of(run, {k: v for k, v in self._variables.items() if k != THRESHOLD})
+        self.scorer = scorer_of(run, self._variables)
 
     @classmethod
     def load(cls, run: str | PathLike[str], mode: Mode | None = None) -> "Detector":
@@ -65,8 +68,8 @@ class Detector:
             raise InputError(f"{folder}: is not empty; save into a new folder")
         write_config(saved)
         if (self.run.folder / BACKBONE).exists():
-            with atomic(saved.folder / BACKBONE) as partial:
-                shutil.copyfile(self.run.folder / BACKBONE, partial)
+            with atomic(saved.folder / BACKBONE) as copy:
+                shutil.copyfile(self.run.folder / BACKBONE, copy)
         write_model(saved, self._variables)
 
     def score(self, source: Footage, fps: float = RATE) -> Detection:
@@ -95,14 +98,17 @@ class Detector:
 
     def watch(self, source: str | PathLike[str]) -> Iterator[Update]:
         """Follows an RTSP or HTTP stream, a camera device, or a file played at its own speed."""
-        return watch(fspath(source), self.scorer.live, self.calibrate, self.run.inputs.classes[1:])
+        labels, calibrated = self.run.inputs.classes[1:], partial(self.calibrate, live=True)
+        return watch(fspath(source), self.scorer.live, calibrated, labels)
 
-    def calibrate(self, probabilities: np.ndarray) -> np.ndarray:
+    def calibrate(self, probabilities: np.ndarray, live: bool = False) -> np.ndarray:
         """The scorer's own probabilities [frames, classes], with the run's threshold at 0.5."""
-        return calibrate(probabilities, float(self._variables.get(THRESHOLD, ALARM)))
+        threshold = self._variables.get(THRESHOLD, ALARM)
+        if live or self.run.recipe == self.run.recipe.live():
+            threshold = self._variables.get(LIVE_THRESHOLD, threshold)
+        return calibrate(probabilities, float(threshold))
 
 
 def scorer_of(run: Run, variables: Variables) -> Scorer:
-    return FAMILIES[run.recipe.family].scorer(
-        run.recipe, variables, run.inputs, run.folder / BACKBONE
-    )
+    model = {name: value for name, value in variables.items() if name not in THRESHOLDS}
+    return FAMILIES[run.recipe.family].scorer(run.recipe, model, run.inputs, run.folder / BACKBONE)

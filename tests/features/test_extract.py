@@ -66,8 +66,10 @@ def test_a_second_run_redoes_only_what_is_outdated(weights, tmp_path, capsys):
 def test_videos_of_any_size_and_length_compile_the_network_once(weights, tmp_path, caplog):
     for n, (count, size) in enumerate([(3, (48, 64)), (40, (300, 400)), (17, (31, 20))]):
         video(tmp_path / f"in/{n}.mp4", noise(count, size=size))
+    jax.clear_caches()
     with jax.log_compiles():
         cli("extract", tmp_path / "in", "--weights", weights, "--crops=center", "--out", tmp_path)
+        FeatureExtractor(weights, "center")(CLIP)
     assert sum("Finished XLA compilation" in line for line in caplog.messages) == 1
 
 

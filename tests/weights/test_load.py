@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from benchmarks.torch_i3d import i3d
 from vad_jax import InputError, load_i3d
 from vad_jax.weights import convert, download
-from vad_jax.weights.load import identify, save_i3d
+from vad_jax.weights.load import identify, save_backbone
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +26,11 @@ def caffe2(tensors):
     return pickle.dumps({"blobs": blobs})
 
 
-def test_every_container_gives_the_same_weights(weights, caffe2, tmp_path):
+def test_every_container_gives_the_same_weights(weights, tensors, caffe2, tmp_path):
+    save_file(tensors, tmp_path / "torch.safetensors")
     (tmp_path / "w.pkl").write_bytes(caffe2)
-    save_i3d(tmp_path / "w.safetensors", backbone := load_i3d(weights))
-    for name in "w.pkl", "w.safetensors":
+    save_backbone(tmp_path / "w.safetensors", backbone := load_i3d(weights))
+    for name in "w.pkl", "w.safetensors", "torch.safetensors":
         model, variables = loaded = load_i3d(tmp_path / name)
         assert model == backbone[0]
         assert jax.tree.all(jax.tree.map(np.array_equal, variables, backbone[1]))

@@ -19,7 +19,7 @@ from vad_jax.features.stored import Features, Stored, describe
 from vad_jax.files import digest, stamp
 from vad_jax.progress import say
 from vad_jax.video.shards import own_share
-from vad_jax.weights.load import Backbone, full_name, identify, load_i3d
+from vad_jax.weights.load import Backbone, full_name, identify, load_backbone
 
 
 def extracted(
@@ -36,8 +36,8 @@ def extractions_of(folders: Sequence[Sequence[Stored]]) -> tuple[Extraction | No
     return tuple(first.sidecar.extraction if first.sidecar else None for first, *_ in folders)
 
 
-def load_backbone(extraction: Extraction, weights: str | Path) -> Backbone:
-    backbone = load_i3d(weights)
+def backbone_behind(extraction: Extraction, weights: str | Path) -> Backbone:
+    backbone = load_backbone(weights)
     if identify(backbone) != extraction.digest:
         raise InputError(f"{weights}: not the weights that made the features; restore them")
     return backbone
@@ -47,9 +47,9 @@ def training_set(recipe: BagRecipe, videos: Sequence[Video], features: Features)
     """One bag per video. It reads the videos' labels and never their events."""
     if features:
         folders = features.of(videos)
-        backbone = _backbone_of(extractions_of(folders))
+        backbone = _backbone_to_keep(extractions_of(folders))
     else:
-        backbone = loaded = load_i3d(recipe.weights)
+        backbone = loaded = load_backbone(recipe.weights)
         extraction = Extraction(full_name(recipe.weights), identify(loaded), recipe.crops)
         extractor = partial(FeatureExtractor, loaded, recipe.crops)
 
@@ -89,12 +89,12 @@ def training_set(recipe: BagRecipe, videos: Sequence[Video], features: Features)
     return TrainingSet(inputs, shape, np.float32, len(videos), generate, backbone)
 
 
-def _backbone_of(extractions: tuple[Extraction | None, ...]) -> Backbone | None:
+def _backbone_to_keep(extractions: tuple[Extraction | None, ...]) -> Backbone | None:
     """The weights behind ready-made features, for the run to keep. Training needs none."""
     if len(extractions) != 1 or (extraction := extractions[0]) is None:
         return None
     try:
-        return load_backbone(extraction, extraction.weights)
+        return backbone_behind(extraction, extraction.weights)
     except InputError:
         say(f"{extraction.weights} is not at hand; this run will need it to score video")
         return None

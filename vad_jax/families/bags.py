@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -47,6 +48,9 @@ class BagRecipe(Recipe):
     @abstractmethod
     def history(self) -> int:
         """How many earlier rows a row's score depends on. It depends on no later one."""
+
+    def live(self) -> Self:
+        return replace(self, score_clips=True)
 
     def init(self, key: Array, examples: Iterable[np.ndarray], labels: np.ndarray) -> Variables:
         bags = iter(examples)

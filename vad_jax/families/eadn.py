@@ -1,8 +1,8 @@
 """EADN: a classifier of five-frame windows, trained end to end."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Literal, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +43,9 @@ class EADNRecipe(Recipe):
         self.require(f"from 0 to {SIZE - 1}", shift=0 <= self.shift < SIZE)
         self.require("dense or keyframe", mode=self.mode in get_args(Mode))
         self.require("from 0 to 1", brightness=0 <= self.brightness <= 1)
+
+    def live(self) -> Self:
+        return replace(self, mode="dense")
 
     def init(self, key: Array, examples: Iterable[np.ndarray], labels: np.ndarray) -> Variables:
         model = EADN(classes=int(labels.max()) + 1)

@@ -100,7 +100,7 @@ class MILScoring:
 
     def _backbone(self) -> Backbone:
         extraction, file = self._extraction, self._backbone_file
-        return bag_sets.load_backbone(extraction, file if file.exists() else extraction.weights)
+        return bag_sets.backbone_behind(extraction, file if file.exists() else extraction.weights)
 
     @cached_property
     def _extractor(self) -> FeatureExtractor:

@@ -67,6 +67,10 @@ class Recipe(ABC):
         return copied
 
     @abstractmethod
+    def live(self) -> Self:
+        """The settings under which a whole video scores as a stream of it does."""
+
+    @abstractmethod
     def init(self, key: Array, examples: Iterable[np.ndarray], labels: np.ndarray) -> Variables:
         """Fresh `params`, beside any constants taken from the training examples.
 

@@ -1,6 +1,7 @@
-"""Clips to I3D features, on every local device."""
+"""Clips to features, on every local device."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from os import PathLike
 from typing import Literal, get_args
 
@@ -11,9 +12,10 @@ from jax import Array
 
 from vad_jax import parallel
 from vad_jax.errors import InputError
-from vad_jax.models.crops import CLIP_SHAPE, Crops, crop_features
-from vad_jax.models.i3d import Variables, fold_batch_norm
-from vad_jax.weights.load import Backbone, load_i3d
+from vad_jax.models.convolution import fastest_method
+from vad_jax.models.crops import CLIP_SHAPE, Crops, Network, crop_features
+from vad_jax.models.i3d import I3DResNet50, Variables, fold_batch_norm
+from vad_jax.weights.load import Backbone, load_backbone
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -24,7 +26,7 @@ class FeatureExtractor:
     """uint8 RGB clips [n, 16, 256, 340, 3] to float32 features [n, crops, 2048].
 
     Args:
-        weights: what `load_i3d` takes, or what it returns.
+        weights: what `load_i3d` takes, or any `Network` with its variables.
         crops: `ten`, `center` (one crop), or `dense` (approximately `ten`, with less work).
         precision: the default is bfloat16 on devices that have it natively, else float32.
         batch_size: clips per device and call. Smaller inputs are padded, so it compiles once.
@@ -44,7 +46,7 @@ class FeatureExtractor:
                 raise InputError(f"{value!r} is not one of {', '.join(choices)}")
         if batch_size is not None and batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}")
-        backbone = weights if isinstance(weights, tuple) else load_i3d(weights)
+        backbone = weights if isinstance(weights, tuple) else load_backbone(weights)
         per_device = batch_size or (1 if parallel.on_cpu() else BATCH)
         self.mapped = parallel.RowMap(*inference_form(backbone, crops, self.precision), per_device)
 
@@ -59,12 +61,20 @@ class FeatureExtractor:
 def inference_form(
     backbone: Backbone, crops: Crops, precision: str
 ) -> tuple[Callable[[Variables, Array], Array], Variables]:
-    """A pure function from uint8 clips to features, and the folded variables that it takes."""
-    model = backbone[0].clone(folded=True, dtype=jnp.dtype(precision))
+    """A pure function from uint8 clips to features, and the variables that it takes."""
+    model, variables = backbone[0].clone(dtype=jnp.dtype(precision)), backbone[1]
+    if isinstance(model, I3DResNet50):
+        model = model.clone(folded=True, method=model.method or fastest_method(precision))
+        variables = jax.tree.map(lambda x: np.asarray(x, precision), fold_batch_norm(variables))
+    elif crops == "dense":
+        raise InputError("dense crops depend on I3D's strides; choose ten or center")
+    return _function(model, crops), variables
 
+
+@lru_cache(8)  # JAX knows a function by its identity, so extractors of one kind compile once.
+def _function(model: Network, crops: Crops) -> Callable[[Variables, Array], Array]:
     def features(variables: Variables, clips: Array) -> Array:
         with jax.default_matmul_precision("highest"):  # A GPU would use TF32 for float32.
             return crop_features(model, variables, clips, crops)
 
-    folded = fold_batch_norm(backbone[1])
-    return features, jax.tree.map(lambda x: np.asarray(x, model.dtype), folded)
+    return features

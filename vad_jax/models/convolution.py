@@ -52,7 +52,8 @@ def convolve(x: Array, kernel: Array, strides: Triple, method: Method) -> Array:
     x, kernel = _taps_as_channels(x, kernel, strides[0])
     x = lax.collapse(x, 0, 2)
     if method == "conv2d":
-        in_blocks = is_stem and x.shape[1] % 2 == x.shape[2] % 2 == 0
+        even = x.shape[1] % 2 == x.shape[2] % 2 == 0
+        in_blocks = is_stem and even and jax.default_backend() != "cpu"
         return _stem_in_blocks(x, kernel) if in_blocks else _conv(x, kernel, strides[1:])
     plain = _patch_product if method == "patches" else _conv
     # With few pixels, transforming the kernel costs more than it saves.

@@ -1,7 +1,7 @@
-"""I3D features of the ten crops of a clip, without ten times the work."""
+"""Features of the ten crops of a clip: for I3D, without ten times the work."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,17 +17,37 @@ CROP = 224
 OFFSETS = ((0, 0), (0, 116), (32, 0), (32, 116), (16, 58))
 
 
-def crop_features(model: I3DResNet50, variables: Variables, clips: Array, crops: Crops) -> Array:
-    """uint8 clips [n, 16, 256, 340, 3] to float32 features [n, crops, 2048].
+class Network(Hashable, Protocol):
+    """A Linen module with a `dtype`, from clips [n, 16, 224, 224, 3] to features [n, channels]."""
+
+    def normalise(self, pixels: Array) -> Array:
+        """RGB values from 0 to 255 to the network's input."""
+
+    def apply(self, variables: Variables, clips: Array, /) -> Any: ...
+
+    def clone(self, **fields: Any) -> Self: ...
+
+
+def crop_features(model: Network, variables: Variables, clips: Array, crops: Crops) -> Array:
+    """uint8 clips [n, 16, 256, 340, 3] to float32 features [n, crops, channels].
 
     `ten` gives the five crops of the frame and then those of its mirror image, `center` gives
-    one crop, and `dense` approximates `ten` from one pass over each whole frame.
+    one crop, and `dense` approximates `ten` from one pass of I3D over each whole frame.
     """
-    if crops == "center":
-        y, x = OFFSETS[-1]
-        centre = model.normalise(clips[:, :, y : y + CROP, x : x + CROP])
-        return jnp.asarray(model.apply(variables, centre))[:, None]
+    views = lax.collapse(jnp.stack([clips, clips[:, :, :, ::-1]], axis=1), 0, 2)
+    if crops != "center" and isinstance(model, I3DResNet50):
+        features = _sharing_work(model, variables, views, crops)
+    else:
+        cut = _cut(clips)[-1:] if crops == "center" else _cut(views)
+        features = model.apply(variables, model.normalise(lax.collapse(jnp.stack(cut, 1), 0, 2)))
+    return features.astype(jnp.float32).reshape(len(clips), -1, features.shape[-1])
 
+
+def _cut(views: Array) -> list[Array]:
+    return [views[:, :, y : y + CROP, x : x + CROP] for y, x in OFFSETS]
+
+
+def _sharing_work(model: I3DResNet50, variables: Variables, views: Array, crops: Crops) -> Array:
     def stem(x: Array) -> Array:
         return jnp.asarray(model.apply(variables, x, method="stem"))
 
@@ -40,10 +60,8 @@ def crop_features(model: I3DResNet50, variables: Variables, clips: Array, crops:
         return _in_cache(lambda x: stages(x, 1, 2), stems)
 
     # Later stages have more weights than activations, so a view's crops go through together.
-    views = lax.collapse(jnp.stack([clips, clips[:, :, :, ::-1]], axis=1), 0, 2)
     maps = _in_cache(lambda views: stages(early(views), 3, 4), views)
-    features = _window_means(maps) if crops == "dense" else maps.mean((1, 2, 3), dtype=jnp.float32)
-    return features.reshape(len(clips), 10, -1)
+    return _window_means(maps) if crops == "dense" else maps.mean((1, 2, 3), dtype=jnp.float32)
 
 
 def _in_cache(function: Callable[[Array], Array], rows: Array) -> Array:
@@ -60,8 +78,7 @@ def _crop_stems(stem: Callable[[Array], Array], views: Array) -> Array:
     own zero padding reaches. After the pool that is the first row and the first column, which
     come from strips of the crop, eight pixels deep.
     """
-    whole = stem(views)
-    crops = [views[:, :, y : y + CROP, x : x + CROP] for y, x in OFFSETS]
+    whole, crops = stem(views), _cut(views)
 
     def edges(axis: int) -> dict[int, Array]:
         inner = [i for i, offset in enumerate(OFFSETS) if offset[axis]]

@@ -28,7 +28,8 @@ TRAINED_ON = "trained_on.json"
 BACKBONE = "backbone.safetensors"
 CONTENTS = "contents.json"
 VALIDATION = "validation.json"
-THRESHOLD = "threshold"  # Among the variables of a calibrated run.
+# Among the variables of a calibrated run. The second is there if `watch` scores in another way.
+THRESHOLDS = THRESHOLD, LIVE_THRESHOLD = "threshold", "live_threshold"
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def read_model(run: Run) -> Variables:
     examples = np.ones((len(labels), 1, sum(run.inputs.channels)), np.float32)
     fresh = jax.eval_shape(lambda: run.recipe.init(jax.random.key(0), examples, labels))
     expected = {"/".join(k): x.shape for k, x in flatten_dict(fresh).items() if k[0] != "training"}
-    found = {name: x.shape for name, x in tensors.items() if name != THRESHOLD}
+    found = {name: x.shape for name, x in tensors.items() if name not in THRESHOLDS}
     if found != expected or not all(np.isfinite(x).all() for x in tensors.values()):
         raise InputError(f"{path}: damaged, or not the model that {CONFIG} describes; restore it")
     return unflatten_dict(tensors, sep="/")

@@ -25,7 +25,7 @@ from vad_jax.runs import folder
 from vad_jax.runs.folder import Run
 from vad_jax.training.evaluate import score_videos
 from vad_jax.video.sources import require_sources
-from vad_jax.weights.load import save_i3d
+from vad_jax.weights.load import save_backbone
 
 
 class Diverged(InputError):
@@ -107,17 +107,26 @@ def _begin(
         with suppress(OSError):  # A sweep's members share one copy, where there are hard links.
             (run.folder / folder.BACKBONE).hardlink_to(runs[0].folder / folder.BACKBONE)
         if examples.backbone and not (run.folder / folder.BACKBONE).exists():
-            save_i3d(run.folder / folder.BACKBONE, examples.backbone)
+            save_backbone(run.folder / folder.BACKBONE, examples.backbone)
 
 
 def _finish(run: Run, variables: Variables, held: Sequence[Video], features: Features) -> None:
     """Sets the alarm on the validation videos, whose events it does not read."""
-    scores = [x.scores for x in score_videos(scorer_of(run, variables), held, features)]
-    if normal := [x for video, x in zip(held, scores, strict=True) if not video.anomalous]:
-        threshold = alarm_threshold(normal, run.recipe.false_alarms)
-        variables = variables | {folder.THRESHOLD: np.array(threshold)}
+
+    def validate(recipe: Recipe) -> tuple[float, list[np.ndarray]]:
+        scorer = scorer_of(replace(run, recipe=recipe), variables)
+        scores = [x.scores for x in score_videos(scorer, held, features)]
+        normal = [x for video, x in zip(held, scores, strict=True) if not video.anomalous]
+        return alarm_threshold(normal, recipe.false_alarms), scores
+
+    if not all(video.anomalous for video in held):
+        threshold, scores = validate(run.recipe)
+        thresholds = {folder.THRESHOLD: threshold}
+        if (live := run.recipe.live()) != run.recipe:
+            thresholds[folder.LIVE_THRESHOLD], _ = validate(live)
+        variables = variables | {name: np.array(x) for name, x in thresholds.items()}
         auc = compute_metrics([replace(video, events=()) for video in held], scores)["auc"]
-        summary = {"threshold": threshold, "auc": auc, "videos": [video.name for video in held]}
+        summary = thresholds | {"auc": auc, "videos": [video.name for video in held]}
         hosts.on_first(lambda: write_json(run.folder / folder.VALIDATION, summary))
     elif run.recipe.validation:
         say("no normal video can be spared for validation, so the alarm is not calibrated")

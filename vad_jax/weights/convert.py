@@ -21,6 +21,17 @@ IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
 
 
+def i3d(
+    tensors: Tensors, settings: Mapping[str, Any], source: str
+) -> tuple[I3DResNet50, Variables]:
+    """Whichever form of I3D-ResNet50 a file holds. Any other network is refused."""
+    if "mean" in settings:
+        return _from_saved(tensors, settings, source)
+    if source.lower().endswith(".safetensors") and np.ndim(tensors.get("conv1.weight", 0)) == 4:
+        return _from_imagenet(tensors, source)
+    return from_kinetics(tensors, source)
+
+
 def from_kinetics(tensors: Tensors, source: str) -> tuple[I3DResNet50, Variables]:
     """Converts a Caffe2 or pytorch-resnet3d checkpoint, with or without non-local blocks."""
     non_local = any("nonlocal_" in name or ".nl." in name for name in tensors)
@@ -38,7 +49,7 @@ def kinetics_head(tensors: Tensors, source: str) -> Variables:
     raise InputError(f"{source}: has no layer for Kinetics' 400 classes; leave out `logits`")
 
 
-def from_imagenet(tensors: Tensors, source: str) -> tuple[I3DResNet50, Variables]:
+def _from_imagenet(tensors: Tensors, source: str) -> tuple[I3DResNet50, Variables]:
     """Inflates a 2-D ResNet-50: each kernel is repeated along time and divided by its length."""
     inflated = dict(tensors)
     for layer, (_, _, taps, _, _) in _layers(non_local=False):
@@ -49,10 +60,10 @@ def from_imagenet(tensors: Tensors, source: str) -> tuple[I3DResNet50, Variables
     return model, _convert(inflated, _torch_names, False, source)
 
 
-def from_saved(
+def _from_saved(
     tensors: Tensors, settings: Mapping[str, Any], source: str
 ) -> tuple[I3DResNet50, Variables]:
-    """Checks and nests the tensors that `save_i3d` wrote."""
+    """Checks and nests the tensors that `save_backbone` wrote."""
     try:
         mean, std = (
             tuple(np.reshape(settings[k], 3).astype(float).tolist()) for k in ("mean", "std")

@@ -47,6 +47,18 @@ class _ArrayUnpickler(pickle._Unpickler):
         return type(name, (_Pickled,), {})
 
 
+def read_weights(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The tensors of any of these formats, and the settings that ours has beside them."""
+    match path.suffix.lower():
+        case ".pkl":
+            return read_caffe2(path), {}
+        case ".pth" | ".pt":
+            return read_torch(path), {}
+        case ".safetensors":
+            return read_safetensors(path)
+    raise InputError(f"{path}: weights must be a .pkl, .pth or .safetensors file")
+
+
 def read_caffe2(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
         try:

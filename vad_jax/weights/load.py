@@ -1,4 +1,4 @@
-"""I3D weights by name or by file."""
+"""A network and its weights, by name or by file."""
 
 import hashlib
 import json
@@ -9,15 +9,26 @@ import jax
 import numpy as np
 
 from vad_jax.errors import InputError
+from vad_jax.models.crops import Network
 from vad_jax.models.i3d import I3DResNet50, Variables
 from vad_jax.weights import convert, download, formats
 
-Backbone = tuple[I3DResNet50, Variables]
+Backbone = tuple[Network, Variables]
 
 NAMES = (*download.KINETICS, "imagenet")
+# Each gives None for a file that is not its own. I3D's says what is wrong instead, so it is last.
+CONVERTERS = (convert.i3d,)
 
 
-def load_i3d(weights: str | PathLike[str] = "kinetics", logits: bool = False) -> Backbone:
+def load_backbone(weights: str | PathLike[str]) -> Backbone:
+    """Whichever network the weights are for, and its variables."""
+    tensors, settings = formats.read_weights(path := _locate(str(weights)))
+    return next(filter(None, (each(tensors, settings, str(path)) for each in CONVERTERS)))
+
+
+def load_i3d(
+    weights: str | PathLike[str] = "kinetics", logits: bool = False
+) -> tuple[I3DResNet50, Variables]:
     """The network in its training form, and its variables.
 
     Args:
@@ -27,27 +38,16 @@ def load_i3d(weights: str | PathLike[str] = "kinetics", logits: bool = False) ->
 
     The network expects `model.normalise(pixels)`, since normalisation belongs to the weights.
     """
-    path = _locate(str(weights))
-    match path.suffix.lower():
-        case ".pkl" | ".pth" | ".pt" as suffix:
-            tensors = (formats.read_caffe2 if suffix == ".pkl" else formats.read_torch)(path)
-            model, variables = convert.from_kinetics(tensors, str(path))
-        case ".safetensors":
-            tensors, settings = formats.read_safetensors(path)
-            if "mean" in settings:
-                model, variables = convert.from_saved(tensors, settings, str(path))
-            else:
-                model, variables = convert.from_imagenet(tensors, str(path))
-        case _:
-            raise InputError(f"{path}: weights must be a .pkl, .pth or .safetensors file")
+    tensors, settings = formats.read_weights(path := _locate(str(weights)))
+    model, variables = convert.i3d(tensors, settings, str(path))
     if not logits:
         return model, variables
     params = {**variables["params"], "head": convert.kinetics_head(tensors, str(path))}
     return model.clone(classes=400), {**variables, "params": params}
 
 
-def save_i3d(path: Path, backbone: Backbone) -> None:
-    """Writes a .safetensors file that `load_i3d` reads."""
+def save_backbone(path: Path, backbone: Backbone) -> None:
+    """Writes a .safetensors file that `load_backbone` reads."""
     formats.write_safetensors(path, backbone[1], _settings(backbone[0]))
 
 
@@ -66,7 +66,9 @@ def full_name(weights: str | PathLike[str]) -> str:
     return str(weights if str(weights) in NAMES else Path(weights).expanduser().resolve())
 
 
-def _settings(model: I3DResNet50) -> dict[str, object]:
+def _settings(model: Network) -> dict[str, object]:
+    if not isinstance(model, I3DResNet50):
+        return {"network": type(model).__name__}
     return {"non_local": model.non_local, "mean": model.mean, "std": model.std}
 
 
