@@ -1,12 +1,14 @@
 import json
+import signal
 import time
 
 import numpy as np
 import pytest
 
 from benchmarks.camera import Camera
-from tests.helpers import cli, noise, video
+from tests.helpers import cli, noise, numbered, video
 from vad_jax import Detector
+from vad_jax.cli.monitor import follow
 from vad_jax.video.timeline import CLIP
 from vad_jax.watching import watch
 
@@ -94,9 +96,7 @@ class Slow:
 
 
 def test_falling_behind_drops_whole_clips_and_keeps_frames_and_scores_in_step(tmp_path):
-    frames = np.arange(1, 5 * CLIP + 1, dtype=np.uint8)[:, None, None, None] + np.zeros(
-        (8, 8, 3), "u1"
-    )
+    frames = numbered(5 * CLIP) + 1
     updates = list(watch(str(video(tmp_path / "v.mp4", frames)), Slow, lambda x: x, ["x"]))
     assert len(updates) + updates[-1].dropped == 5 and updates[-1].dropped > 0
     for update in updates:
@@ -104,20 +104,19 @@ def test_falling_behind_drops_whole_clips_and_keeps_frames_and_scores_in_step(tm
         np.testing.assert_allclose(update.times, update.frames / 30)
 
 
-def test_a_file_plays_on_after_a_gap_and_ctrl_c_ends_an_open_event(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_file_plays_on_after_a_gap_and_a_signal_ends_an_open_event(number, tmp_path, capsys):
     class Interrupted(Slow):
         def push(self, clip):
             if clip[-1, 0, 0, 0] == 250:
-                raise KeyboardInterrupt
+                signal.raise_signal(number)
             return super().push(clip)
 
-    frames = np.repeat(np.uint8([200, 250]), [40, 16])[:, None, None, None] + np.zeros(
-        (8, 8, 3), "u1"
-    )
+    frames = numbered(256)[np.repeat([200, 250], [40, 16])]
     times = [round(n * 1000 / 30) + 3_600_000 * (n > 3) for n in range(56)]
-    source, changes = video(tmp_path / "v.mkv", frames, times=times), []
-    with pytest.raises(KeyboardInterrupt):
-        for update in watch(str(source), Interrupted, lambda x: x, ["x"]):
-            changes += update.changes
-    assert [kind for kind, _ in changes[-2:]] == ["start", "end"]
-    assert changes[-1][1].start_time > 3600
+    source = video(tmp_path / "v.mkv", frames, times=times)
+    with pytest.raises(KeyboardInterrupt if number == signal.SIGINT else SystemExit):
+        follow(watch(str(source), Interrupted, lambda x: x, ["x"]))
+    *_, start, end = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (start["event"], end["event"]) == ("start", "end")
+    assert end["start_time"] > 3600

@@ -70,6 +70,6 @@ def watch(
                 waiting.extend(clip.frames)
                 expected = clip.tick + CLIP
                 yield from release(scorer.push(clip.pixels))
-    except KeyboardInterrupt:  # An event that has started also ends.
+    except (KeyboardInterrupt, SystemExit):  # An event that has started also ends.
         yield from release(np.empty((0, len(labels))), closing=True)
         raise

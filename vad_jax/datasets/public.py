@@ -15,9 +15,7 @@ from vad_jax.files import cache_folder, digest, download
 class Public(NamedTuple):
     homepage: str
     citation: str
-    archives: Mapping[
-        str, str
-    ]  # Each address with its SHA-256. Without any, it is a manual download.
+    archives: Mapping[str, str]  # Each address and its SHA-256; none for a manual download.
     folder: str = ""  # The dataset's root, once the archives are unpacked side by side.
 
 

@@ -65,11 +65,8 @@ def training_set(recipe: BagRecipe, videos: Sequence[Video], features: Features)
         problems = []
         for place, (video, *streams) in enumerate(zip(videos, *folders, strict=True)):
             try:
-                yield (
-                    place,
-                    join([s.load() for s in streams], recipe.segments),
-                    int(video.anomalous),
-                )
+                bag = join([stream.load() for stream in streams], recipe.segments)
+                yield place, bag, int(video.anomalous)
             except InputError as error:
                 problems.append(error)
         raise_all(problems)

@@ -53,13 +53,10 @@ class MILRecipe(BagRecipe):
         # training then stalls for thousands of steps.
         own_masks = self.dropout_per == "segment"
         shape = (2, self.segments) if own_masks else (2,)
-        keys = jax.vmap(lambda key: jax.random.split(key, shape))(batch.keys)
+        keys = jax.vmap(lambda key: jax.random.split(key, shape), out_axes=1)(batch.keys)
         score_bag = jax.vmap(self.scores, (None, 0, 0 if own_masks else None))
         score_bags = jax.vmap(score_bag, (None, 0, 0))
-        (anomalous_bags, normal_bags), keys = (
-            jnp.unstack(batch.examples, axis=1),
-            keys.swapaxes(0, 1),
-        )
+        anomalous_bags, normal_bags = jnp.unstack(batch.examples, axis=1)
         anomalous = score_bags(variables, anomalous_bags, keys[0])
         # Only a normal bag's top segment has a gradient. Scoring it again, with the same
         # dropout, halves the backward pass.

@@ -40,8 +40,8 @@ def write_shots(out: Path, source: Path, found: Segmentation) -> None:
 
 
 def _plot(found: Segmentation) -> Figure:
-    figure = Figure((9, 3), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure((9, 3))  # A computed layout would draw it twice.
+    axes = figure.add_axes((0.07, 0.16, 0.9, 0.72))
     # Drawn at the later frame of each pair, and as the peak of each run of frames in a long video.
     starts = np.arange(0, len(found.differences), len(found.differences) // 4000 + 1)
     peaks = np.maximum.reduceat(found.differences, starts)
@@ -50,5 +50,5 @@ def _plot(found: Segmentation) -> Figure:
     cuts = np.array([shot.span[0] for shot in found.shots[1:]], int)
     axes.plot(number(0) + cuts, found.differences[cuts - 1], "kv", label="cut")
     axes.set(xlabel="frame", ylim=(0, None))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(loc="upper center", ncols=3, frameon=False)
     return figure

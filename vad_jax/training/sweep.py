@@ -42,10 +42,8 @@ def sweep(
     shapes: dict[str, dict[Path, Recipe]] = defaultdict(dict)
     for values in product(*(dict.fromkeys(x) for x in choices.values())):
         chosen = dict(zip(choices, values, strict=True))
-        first, varied = (
-            load_recipe(recipe, chosen),
-            {k: v for k, v in chosen.items() if choices[k][1:]},
-        )
+        first = load_recipe(recipe, chosen)
+        varied = {name: value for name, value in chosen.items() if choices[name][1:]}
         place = out.joinpath(*(f"{k}={quote(v, safe='')}" for k, v in varied.items()))
         numbers = range(first.seed, first.seed + seeds)
         members = {place / f"seed={n}": replace(first, seed=n) for n in numbers}

@@ -81,11 +81,9 @@ def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def cut_threshold(differences: np.ndarray, alpha: float = ALPHA, floor: float = FLOOR) -> float:
     """Eq. 4 and 5: the mean difference plus α standard deviations, and at least the floor."""
-    return (
-        max(floor, float(differences.mean() + alpha * differences.std()))
-        if len(differences)
-        else floor
-    )
+    if not len(differences):
+        return floor
+    return max(floor, float(differences.mean() + alpha * differences.std()))
 
 
 def shot_starts(differences: np.ndarray, threshold: float) -> list[int]:
