@@ -1,14 +1,16 @@
 import json
 import signal
 import time
+from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
 
 from benchmarks.camera import Camera
 from tests.helpers import cli, noise, numbered, video
-from vad_jax import Detector
+from vad_jax import Detector, watching
 from vad_jax.cli.monitor import follow
+from vad_jax.video.live import Feed, LiveClip, Stamp
 from vad_jax.video.timeline import CLIP
 from vad_jax.watching import watch
 
@@ -120,3 +122,39 @@ def test_a_file_plays_on_after_a_gap_and_a_signal_ends_an_open_event(number, tmp
     *_, start, end = map(json.loads, capsys.readouterr().out.splitlines())
     assert (start["event"], end["event"]) == ("start", "end")
     assert end["start_time"] > 3600
+
+
+def test_a_slow_cameras_frames_outlast_the_clips_that_repeat_them():
+    feed, pixels = Feed("", (8, 8)), numbered(CLIP)
+    for tick, frames in enumerate([["a"], [], ["b"], [], ["c"], []]):
+        feed._put(LiveClip(tick, pixels, frames))
+    assert [clip.frames for clip in feed._items] == [["b"], ["c"], []]
+    assert feed.dropped == 3
+
+
+def test_no_event_lasts_through_a_long_run_of_dropped_clips(monkeypatch):
+    class Lossy(list):
+        dropped = 0
+
+    def clip(tick):
+        stamps = [Stamp(n, n / 30, (n + 1) / 30, n, 0) for n in range(tick, tick + CLIP)]
+        return LiveClip(tick, numbered(CLIP) + 200, stamps)
+
+    monkeypatch.setattr(watching, "Feed", lambda *_: Lossy([clip(0), clip(32), clip(1600), None]))
+    changes = [x for update in watch("", Slow, lambda x: x, ["x"]) for x in update.changes]
+    assert [(e.start, e.end) for kind, e in changes if kind == "end"] == [(0, 48), (1600, 1616)]
+
+
+def test_a_fragmented_mp4_is_live_and_its_times_only_grow(server, monkeypatch):
+    """The server sends two seconds at once, without saying how many bytes."""
+    send = SimpleHTTPRequestHandler.send_header
+    monkeypatch.setattr(
+        SimpleHTTPRequestHandler, "send_header", lambda *x: "Length" in x[1] or send(*x)
+    )
+    video(server[0] / "v.mp4", numbered(64), movflags="empty_moov", frag_duration="500000")
+    clips = filter(None, Feed(f"{server[1]}/v.mp4", (8, 8)))
+    times = []
+    while (clip := next(clips)).frames[0].index < 80:
+        times += [stamp.start for stamp in clip.frames]
+    assert (np.diff([*times, clip.frames[0].start]) > 0).all()
+    assert clip.frames[0].start >= clip.frames[0].index / 30 - 1e-3

@@ -1,7 +1,6 @@
 """Finding, reading, writing and caching files."""
 
 import errno
-import hashlib
 import json
 import os
 import uuid
@@ -112,30 +111,12 @@ def check_format(path: Path, found: object, known: int) -> None:
         raise InputError(f"{path}: has format {found}, and this vad_jax reads {known}; upgrade it")
 
 
-def digest(*values: Any) -> str:
-    """A short name for a combination of plain values."""
-    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:24]
-
-
 def refuse_foreign(path: Path, mark: bytes | None = None) -> None:
     """Stops before overwriting a file that does not begin as ours do."""
-    if path.exists() and (mark is None or _head(path, len(mark)) != mark):
+    if path.exists() and (mark is None or first_bytes(path, len(mark)) != mark):
         raise InputError(f"{path}: not written by vad_jax; move it or choose another --out")
 
 
-def sample_digest(path: Path) -> str:
-    """Recognises a copy of a file, or of a folder of frames, from its size and first bytes."""
-    files = sorted(path.glob("[!.]*[0-9].*")) if path.is_dir() else [path]
-    return digest(len(files), [(f.stat().st_size, _head(f, 1 << 18).hex()) for f in files[-1:]])
-
-
-def _head(path: Path, size: int) -> bytes:
+def first_bytes(path: Path, size: int) -> bytes:
     with path.open("rb") as file:
         return file.read(size)
-
-
-def stamp(path: Path) -> str:
-    """Changes when the file, or a file directly in the folder, is changed, moved or replaced."""
-    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-    states = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
-    return digest(path.resolve(), states)

@@ -10,7 +10,7 @@ import numpy as np
 from vad_jax.evaluation.events import Change, EventTracker
 from vad_jax.families.exchange import Live
 from vad_jax.video.live import Feed, Stamp
-from vad_jax.video.timeline import CLIP
+from vad_jax.video.timeline import CLIP, MAX_REPEATS
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def watch(
     try:
         for clip in feed:
             if scorer and (clip is None or clip.tick != expected):
-                yield from release(scorer.flush(), closing=clip is None)
+                gap = clip is None or clip.tick - expected > MAX_REPEATS
+                yield from release(scorer.flush(), closing=gap)
                 scorer = None
             if clip is not None:
                 if scorer is None:

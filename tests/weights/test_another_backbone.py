@@ -37,6 +37,9 @@ def test_it_sees_the_same_ten_crops(patches):
     assert distance(FeatureExtractor((model, variables), "center")(CLIPS), expected[:, 4:5]) < 1e-5
     with pytest.raises(InputError, match="choose ten or center"):
         FeatureExtractor(patches, "dense")
+    assert load.identify((model.clone(dtype="float16"), variables)) != load.identify(
+        (model, variables)
+    )
 
 
 def test_its_run_travels_and_watch_has_a_threshold_of_its_own(patches, tmp_path):

@@ -1,4 +1,5 @@
 import pickle
+import shutil
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from safetensors.numpy import save_file
 from benchmarks.torch_i3d import i3d
 from vad_jax import InputError, load_i3d
 from vad_jax.weights import convert, download
-from vad_jax.weights.load import identify, save_backbone
+from vad_jax.weights.load import full_name, identify, save_backbone
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,11 @@ def test_every_container_gives_the_same_weights(weights, tensors, caffe2, tmp_pa
         assert jax.tree.all(jax.tree.map(np.array_equal, variables, backbone[1]))
         assert identify(loaded) == identify(backbone)
     assert identify((model.clone(mean=(0, 0, 0)), variables)) != identify(backbone)
+
+
+def test_a_link_into_a_hubs_cache_keeps_its_suffix(weights, tmp_path):
+    (tmp_path / "w.pth").symlink_to(shutil.copy(weights, tmp_path / "blob"))
+    assert identify(load_i3d(full_name(tmp_path / "w.pth"))) == identify(load_i3d(weights))
 
 
 def test_the_kinetics_logits(weights, tensors, tmp_path):

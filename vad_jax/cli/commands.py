@@ -37,10 +37,8 @@ def extract(
     precision: Precision | None,
     shard: str,
 ) -> None:
-    from vad_jax.features.extract import extract_files
-    from vad_jax.features.sidecar import Extraction
+    from vad_jax.features.extract import extract_files, plan
     from vad_jax.video.shards import own_share
-    from vad_jax.weights.load import full_name, identify, load_backbone
 
     part = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard)
     if not part or not 1 <= int(part[1]) <= int(part[2]):
@@ -50,8 +48,7 @@ def extract(
     out.mkdir(parents=True, exist_ok=True)
 
     def work() -> dict[str, np.ndarray]:
-        backbone = load_backbone(weights)
-        extraction = Extraction(full_name(weights), identify(backbone), crops)
+        backbone, extraction = plan(weights, crops)
         extractor = partial(FeatureExtractor, backbone, crops, precision)
         count = extract_files(dict(found[i] for i in own), extraction, extractor)
         return {str(hosts.index()): np.array(count)}

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
+from vad_jax.digests import digest
 from vad_jax.errors import InputError
-from vad_jax.files import cache_folder, digest, download
+from vad_jax.files import cache_folder, download
 
 
 class Public(NamedTuple):

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import islice
 
 from vad_jax.datasets.record import Video
+from vad_jax.digests import digest, sample_digest
 from vad_jax.errors import InputError
-from vad_jax.files import digest, sample_digest
 
 
 def parse_fold(fold: str) -> tuple[int, int]:

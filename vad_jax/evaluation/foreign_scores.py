@@ -45,7 +45,7 @@ def read_scores(folder: Path, videos: Sequence[Video]) -> tuple[list[np.ndarray]
     by_clip = [fits(len(x), n) for x, n in pairs]
     alike = len(rows) > 1 and len(set(map(len, rows))) == 1 and len(set(counts)) > 1
     if all(by_frame) and not alike:
-        return [x[np.arange(n).clip(max=len(x) - 1)] for x, n in pairs], "frame"
+        return [x.take(np.arange(n), mode="clip") for x, n in pairs], "frame"
     if all(by_clip):
         return [np.repeat(x, frames_per_clip(len(x), n)) for x, n in pairs], "clip"
     if len(set(map(len, rows))) > 1:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from vad_jax.datasets.numbering import number, to_numbers
+from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError
 from vad_jax.evaluation.events import Event
-from vad_jax.files import atomic, refuse_foreign, sample_digest, write_array, write_json
+from vad_jax.files import atomic, refuse_foreign, write_array, write_json
 
 HEADER = "frame,time,score\n"
 

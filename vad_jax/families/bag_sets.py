@@ -8,18 +8,18 @@ import numpy as np
 
 from vad_jax import hosts
 from vad_jax.datasets.record import Video
+from vad_jax.digests import digest, stamp
 from vad_jax.errors import InputError, raise_all
 from vad_jax.families.bags import BagRecipe
 from vad_jax.families.exchange import Inputs, TrainingSet
-from vad_jax.features.extract import cached_features
+from vad_jax.features.extract import cached_features, plan
 from vad_jax.features.extractor import FeatureExtractor
 from vad_jax.features.segments import join
 from vad_jax.features.sidecar import Extraction
 from vad_jax.features.stored import Features, Stored, describe
-from vad_jax.files import digest, stamp
 from vad_jax.progress import say
 from vad_jax.video.shards import own_share
-from vad_jax.weights.load import Backbone, full_name, identify, load_backbone
+from vad_jax.weights.load import Backbone, identify, load_backbone
 
 
 def extracted(
@@ -49,9 +49,8 @@ def training_set(recipe: BagRecipe, videos: Sequence[Video], features: Features)
         folders = features.of(videos)
         backbone = _backbone_to_keep(extractions_of(folders))
     else:
-        backbone = loaded = load_backbone(recipe.weights)
-        extraction = Extraction(full_name(recipe.weights), identify(loaded), recipe.crops)
-        extractor = partial(FeatureExtractor, loaded, recipe.crops)
+        loaded, extraction = plan(recipe.weights, recipe.crops)
+        backbone, extractor = loaded, partial(FeatureExtractor, loaded, recipe.crops)
 
         def extract_share() -> None:
             sources = [video.source for video in videos]
@@ -78,7 +77,7 @@ def training_set(recipe: BagRecipe, videos: Sequence[Video], features: Features)
         for s in folder
     ]
     extractions = extractions_of(folders)
-    made = [e and (e.digest, e.crops, e.preprocessing) for e in extractions]
+    made = [e and e.key for e in extractions]
     fingerprint = digest("bags", recipe.segments, [v.anomalous for v in videos], states, made)
     channels = tuple(folder[0].channels for folder in folders)
     inputs = Inputs(fingerprint, channels=channels, extractions=extractions)

@@ -80,7 +80,7 @@ class MILScoring:
         """`counts` are the frames of each clip, where clips are known."""
         if self._recipe.score_clips and counts is not None:
             # Flow often has a clip fewer than RGB.
-            even = [x[np.arange(len(counts)).clip(max=len(x) - 1)] for x in streams]
+            even = [x.take(np.arange(len(counts)), 0, mode="clip") for x in streams]
             return np.repeat(self._rows(join(even, None)), counts)
         return spread(self._rows(join(streams, self._recipe.segments)), frames)
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vad_jax.datasets.record import ANOMALY, NORMAL, Video
+from vad_jax.digests import digest, stamp
 from vad_jax.errors import InputError
 from vad_jax.families.eadn import SIZE, EADNRecipe
 from vad_jax.families.exchange import Inputs, TrainingSet
 from vad_jax.features.stored import Features
-from vad_jax.files import digest, stamp
 from vad_jax.video.clips import Windows
 from vad_jax.video.shots import find_shots
 from vad_jax.video.sources import require_sources

@@ -5,16 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
+from vad_jax.digests import digest, sample_digest, stamp
 from vad_jax.errors import InputError
 from vad_jax.features.extractor import FeatureExtractor
 from vad_jax.features.sidecar import Extraction, Sidecar, read_sidecar, sidecar_path, write_sidecar
-from vad_jax.files import cache_folder, digest, refuse_foreign, sample_digest, stamp, write_array
-from vad_jax.models.crops import CLIP_SHAPE
+from vad_jax.files import cache_folder, refuse_foreign, write_array
+from vad_jax.models.crops import CLIP_SHAPE, Crops
 from vad_jax.progress import say
 from vad_jax.video.clips import Clips
 from vad_jax.video.sources import Source, require_sources
 from vad_jax.video.stream import Stack, collect, map_clips
 from vad_jax.video.timeline import CLIP, Timeline
+from vad_jax.weights.load import Backbone, full_name, identify, load_backbone
 
 
 def video_features(
@@ -29,6 +31,12 @@ def video_features(
     """
     items = map_clips(extractor.mapped, sources, CLIP_SHAPE[1:3], Clips(), title)
     return collect(items, lambda: Stack(keep))
+
+
+def plan(weights: str, crops: Crops) -> tuple[Backbone, Extraction]:
+    """The weights, and what identifies their features."""
+    backbone = load_backbone(weights)
+    return backbone, Extraction(full_name(weights), identify(backbone), crops)
 
 
 def extract_files(
@@ -67,7 +75,7 @@ def cached_features(
     sources: Sequence[Path], extraction: Extraction, extractor: Callable[[], FeatureExtractor]
 ) -> list[Path]:
     """The cache's feature file for each source, extracting those that it lacks."""
-    key = digest(extraction.digest, extraction.crops, extraction.preprocessing)
+    key = digest(*extraction.key)
     files = [cache_folder("features") / key / f"{digest(s.resolve())}.npy" for s in sources]
     extract_files(dict(zip(files, sources, strict=True)), extraction, extractor)
     return files

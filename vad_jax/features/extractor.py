@@ -39,7 +39,6 @@ class FeatureExtractor:
         precision: Precision | None = None,
         batch_size: int | None = None,
     ) -> None:
-        self.crops = crops
         self.precision = precision or ("bfloat16" if parallel.has_bfloat16() else "float32")
         for value, choices in (crops, get_args(Crops)), (self.precision, get_args(Precision)):
             if value not in choices:
@@ -64,7 +63,8 @@ def inference_form(
     """A pure function from uint8 clips to features, and the variables that it takes."""
     model, variables = backbone[0].clone(dtype=jnp.dtype(precision)), backbone[1]
     if isinstance(model, I3DResNet50):
-        model = model.clone(folded=True, method=model.method or fastest_method(precision))
+        method = model.method or fastest_method(precision)  # So that the cache tells them apart.
+        model = model.clone(folded=True, method=method)
         variables = jax.tree.map(lambda x: np.asarray(x, precision), fold_batch_norm(variables))
     elif crops == "dense":
         raise InputError("dense crops depend on I3D's strides; choose ten or center")

@@ -8,9 +8,9 @@ from pathlib import Path
 from unicodedata import normalize
 
 from vad_jax.datasets.record import Video
+from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError, raise_all
 from vad_jax.features.sidecar import read_sidecar
-from vad_jax.files import sample_digest
 from vad_jax.video.sources import without_suffix
 
 _TOOL_SUFFIX = re.compile(r"(_i3d|_C|__\d)$")

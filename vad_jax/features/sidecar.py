@@ -21,6 +21,10 @@ class Extraction:
     crops: Crops
     preprocessing: str = PREPROCESSING
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.digest, self.crops, self.preprocessing
+
     def __str__(self) -> str:
         return f"{self.crops} crops with {self.weights} ({self.digest[:8]})"
 

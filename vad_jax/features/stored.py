@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from vad_jax.datasets.record import Video
+from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError, raise_all
 from vad_jax.features.matching import match_files
 from vad_jax.features.segments import fits
 from vad_jax.features.sidecar import Sidecar, read_sidecar
-from vad_jax.files import read_array, sample_digest
+from vad_jax.files import read_array
 from vad_jax.video.decode import claimed_frames, count_frames
 from vad_jax.video.timeline import CLIP
 

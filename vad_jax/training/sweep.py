@@ -12,9 +12,10 @@ from urllib.parse import quote
 import numpy as np
 
 from vad_jax import hosts
+from vad_jax.digests import digest
 from vad_jax.errors import InputError
 from vad_jax.families.recipe import Recipe
-from vad_jax.files import digest, refuse_foreign, write_json
+from vad_jax.files import refuse_foreign, write_json
 from vad_jax.progress import say
 from vad_jax.runs.folder import MODEL, VALIDATION
 from vad_jax.runs.recipes import load_recipe, settings_of

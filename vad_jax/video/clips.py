@@ -34,7 +34,7 @@ class Windows:
 
     centres: Sequence[Sequence[int]]
     length: int
-    resample: bool = True
+    resample = True
     unit = "window"
 
     def __call__(self, index: int, frames: Iterator[T]) -> Iterator[list[T]]:

@@ -18,7 +18,6 @@ from vad_jax.video.decode import CONTAINERS, DECODING, Timed, read_frames, timed
 from vad_jax.video.pixels import Size, to_pixels
 from vad_jax.video.timeline import CLIP, MAX_SECONDS, RATE, resample
 
-WAITING_CLIPS = 2  # Beyond these, the oldest is dropped.
 SILENCE_SECONDS = 10
 RETRY_SECONDS = 1
 _NETWORK = {
@@ -70,7 +69,7 @@ class Feed:
         self._items = deque[LiveClip | Exception | None]()
         self._changed, self._stop = Condition(), Event()
         self._frames = self._ticks = 0
-        self._endless = False
+        self._endless, self._end = False, 0.0
 
     def __iter__(self) -> Iterator[LiveClip | None]:
         Thread(target=self._read, daemon=True).start()
@@ -104,7 +103,7 @@ class Feed:
                 if self._frames > before:
                     say("the stream broke off; reconnecting")
                 self._stop.wait(RETRY_SECONDS)
-                offset = time.monotonic() - began
+                offset = max(time.monotonic() - began, self._end)  # A server may run ahead.
             self._put(StopIteration())
         except Exception as error:
             self._put(error)
@@ -122,7 +121,9 @@ class Feed:
             with av.open(
                 source, "r", kind, DECODING, options, timeout=SILENCE_SECONDS
             ) as container:
-                self._endless |= not container.duration
+                # A fragmented MP4 states the duration of its first fragments, but no size.
+                unsized = source[:4].lower() == "http" and container.size is None
+                self._endless |= unsized or not container.duration
                 stream = video_track(container, "the stream")
                 frames = timed_frames(container, stream, strict=not self._endless)
                 yield from _by_arrival(frames) if "jpeg" in container.format.name else frames
@@ -152,7 +153,8 @@ class Feed:
                 if self._stop.wait(0 if self._endless else max(0, began + start - now)):
                     return
                 tick, now = self._ticks + len(shown), time.monotonic()
-                stamps.append(Stamp(self._frames, offset + start, offset + end, tick, now))
+                self._end = offset + end
+                stamps.append(Stamp(self._frames, offset + start, self._end, tick, now))
                 self._frames += 1
                 shown += [to_pixels(frame, self._size)] * repeats if repeats else []
                 while len(shown) >= CLIP:
@@ -164,11 +166,13 @@ class Feed:
                 self._put(None)
 
     def _put(self, item: LiveClip | Exception | None) -> None:
+        """A new clip leaves one other waiting: the latest that brings a new frame."""
         with self._changed:
             # A slow camera's one frame can fill several clips at once, which is not falling behind.
             if isinstance(item, LiveClip) and item.frames:
-                clips = [i for i, x in enumerate(self._items) if isinstance(x, LiveClip)]
-                for index in reversed(clips[: 1 - WAITING_CLIPS]):
+                clips = {i: x for i, x in enumerate(self._items) if isinstance(x, LiveClip)}
+                older = sorted(clips, key=lambda i: bool(clips[i].frames))[:-1]
+                for index in sorted(older, reverse=True):
                     del self._items[index]
                     self.dropped += 1
             self._items.append(item)

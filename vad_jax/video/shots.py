@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 from tempfile import TemporaryFile
 
@@ -55,11 +55,11 @@ class Segmentation:
 
 
 def find_shots(
-    sources: Sequence[Source], title: str | None = None, alpha: float = ALPHA
+    sources: Sequence[Source], title: str | None = None
 ) -> Iterator[tuple[int, Segmentation, Timeline]]:
     """Each source's index, shots and timeline, as it finishes. It decodes each once."""
     items = map_clips(_histograms(), sources, (SIZE, SIZE), Clips(resample=False), title)
-    return collect(items, partial(_Segmenter, alpha))
+    return collect(items, _Segmenter)
 
 
 def block_histograms(frames: Array) -> Array:
@@ -107,10 +107,10 @@ def _histograms() -> parallel.RowMap:
 class _Segmenter:
     """Keyframes depend on the threshold, and it on the whole video: histograms wait on disk."""
 
-    def __init__(self, alpha: float) -> None:
+    def __init__(self) -> None:
         (folder := cache_folder("scratch")).mkdir(parents=True, exist_ok=True)
         self._file = TemporaryFile(dir=folder)  # noqa: SIM115
-        self._alpha, self._differences = alpha, bytearray()
+        self._differences = bytearray()
         self._previous = np.empty(0, _HISTOGRAM)
 
     def add(self, clip: np.ndarray) -> None:
@@ -121,7 +121,7 @@ class _Segmenter:
     def finish(self, timeline: Timeline) -> Segmentation:
         frames = len(timeline.times)
         differences = np.frombuffer(self._differences, np.float32)[: frames - 1]
-        threshold = cut_threshold(differences, self._alpha)
+        threshold = cut_threshold(differences)
         mean = float(differences.sum()) / max(frames - 1, 1)
         with self._file:
             self._file.seek(0)

@@ -32,8 +32,8 @@ def load_i3d(
     """The network in its training form, and its variables.
 
     Args:
-        weights: `kinetics`, `kinetics-nonlocal`, `imagenet`, or a file: a Caffe2 .pkl, a .pth of
-            pytorch-resnet3d, the .safetensors of `imagenet`, or a run's backbone.safetensors.
+        weights: `kinetics`, `kinetics-nonlocal`, `imagenet`, or a file: a Caffe2 .pkl,
+            pytorch-resnet3d's .pth or .safetensors, `imagenet`'s, or a run's backbone.safetensors.
         logits: keep a Kinetics checkpoint's last layer, so that it gives logits [batch, 400].
 
     The network expects `model.normalise(pixels)`, since normalisation belongs to the weights.
@@ -63,12 +63,13 @@ def identify(backbone: Backbone) -> str:
 
 def full_name(weights: str | PathLike[str]) -> str:
     """A name that means the same from any working directory."""
-    return str(weights if str(weights) in NAMES else Path(weights).expanduser().resolve())
+    return str(weights if str(weights) in NAMES else Path(weights).expanduser().absolute())
 
 
 def _settings(model: Network) -> dict[str, object]:
     if not isinstance(model, I3DResNet50):
-        return {"network": type(model).__name__}
+        fields = {k: x for k, x in vars(model).items() if isinstance(x, int | float | str | tuple)}
+        return {"network": type(model).__name__, **fields}
     return {"non_local": model.non_local, "mean": model.mean, "std": model.std}
 
 
