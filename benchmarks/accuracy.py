@@ -58,13 +58,13 @@ def lines(out: Path, videos: list[Video], names: list[str]) -> list[str]:
     return text
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--features", type=Path, nargs=2, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
-    given = parser.parse_args()
+    given = parser.parse_args(arguments)
     for name in given.only:
         _, recipe, settings, folders = ROWS[name]
         sweep(

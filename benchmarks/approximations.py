@@ -14,12 +14,12 @@ from vad_jax.training.sweep import sweep
 MODES = [("ten", "float32"), ("ten", "bfloat16"), ("dense", "float32"), ("center", "float32")]
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.approximations", description=__doc__)
     parser.add_argument("frames", type=Path)
     parser.add_argument("manifests", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, required=True)
-    given, exact = parser.parse_args(), None
+    given, exact = parser.parse_args(arguments), None
     for crops, precision in MODES:
         features = given.out / f"{crops}-{precision}"
         extract([given.frames], features, "imagenet", crops, precision, "1/1")

@@ -20,10 +20,12 @@ from vad_jax.video.pixels import to_pixels
 from vad_jax.video.shots import ALPHA, FLOOR, cut_threshold, find_shots, shot_starts
 from vad_jax.video.sources import find_videos
 
+PIECES = 12
+
 Splice = tuple[np.ndarray, set[int]]  # The differences between frames, and the true cuts.
 
 
-def splices(sources: Sequence[Path], seeds: range, pieces: int = 12) -> list[Splice]:
+def splices(sources: Sequence[Path], seeds: range) -> list[Splice]:
     """H.264 videos of pieces of 40 to 300 frames, each of another scene than the one before."""
     scenes: dict[Path, list[np.ndarray]] = {}
     for source in sources:
@@ -33,7 +35,7 @@ def splices(sources: Sequence[Path], seeds: range, pieces: int = 12) -> list[Spl
     found = []
     for rng in map(np.random.default_rng, seeds):
         parts = []
-        for scene in np.resize(rng.permutation(len(scenes)), pieces):
+        for scene in np.resize(rng.permutation(len(scenes)), PIECES):
             clips = list(scenes.values())[scene]
             clip = clips[rng.integers(len(clips))]
             length = rng.integers(40, min(300, len(clip)) + 1)
@@ -54,8 +56,8 @@ def tally(videos: list[Splice], alpha: float = ALPHA, floor: float = FLOOR) -> d
     return counts
 
 
-if __name__ == "__main__":
-    sources = list(find_videos(map(Path, sys.argv[1:])).values())
+def main(paths: Sequence[str]) -> None:
+    sources = list(find_videos(map(Path, paths)).values())
     tuning = splices(sources, range(10))
     uncut = [(found.differences, set[int]()) for _, found, _ in find_shots(sources)]
     for floor, alpha in product([0, 0.05, 0.1, 0.2], [1, 2, 3, 4, 5, 6, 8]):
@@ -63,3 +65,7 @@ if __name__ == "__main__":
             f"{floor=} {alpha=}", tally(tuning, alpha, floor), "uncut:", tally(uncut, alpha, floor)
         )
     print(f"held out, floor={FLOOR} alpha={ALPHA}", tally(splices(sources, range(100, 120))))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -26,11 +26,11 @@ def main(run: str, video: str, minutes: str) -> None:
             worst, began, minute = 0.0, None, 1
             for update in Detector.load(run).watch(camera.address):
                 worst, began = max(worst, update.lag), began or time.monotonic()
-                if time.monotonic() - began >= 60 * minute:
+                if time.monotonic() - began >= 60 * min(minute, float(minutes)):
                     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
                     figures = f"lag {worst:.2f} s at most, {update.dropped} dropped, {peak:.3f} GB"
                     print(f"minute {minute}: {figures}", flush=True)
-                    if (minute := minute + 1) > int(minutes):
+                    if (minute := minute + 1) >= float(minutes) + 1:
                         return
                     worst = 0.0
 

@@ -2,15 +2,20 @@
 
 import re
 import shlex
+import shutil
 import subprocess
-import sys
+import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks import accuracy, approximations, cuts, live, random_split
 from tests import helpers
 from vad_jax.datasets import read
+from vad_jax.families.eadn import EADNRecipe
+from vad_jax.training.sweep import sweep
 from vad_jax.weights import download
 
 pytestmark = pytest.mark.slow
@@ -51,6 +56,32 @@ def workspace(weights, tmp_path_factory):
         yield root
 
 
+def quick_sweep(recipe, settings, *others):
+    return sweep(recipe, settings | {"steps": "2", "batch": "2"}, *others)
+
+
+def run_accuracy(words):
+    """On features alone, with both kinds of video in each half of the test set."""
+    page = Path(shutil.copy(accuracy.PAGE, "."))
+    with pytest.MonkeyPatch.context() as patch, chdir(tempfile.mkdtemp(dir=".")):
+        names = [f"{kind}{n}" for n in (1, 2, 3) for kind in ("Arson", "Normal")]
+        names = [names[i] for i in (0, 1, 2, 4, 3, 5)]
+        for folder in "ucf-crime", "all_rgbs", "all_flows":
+            Path(folder).mkdir()
+            for n, name in enumerate(names):
+                np.save(f"{folder}/{name}.npy", np.random.default_rng(n).random((32, 4)))
+        Path("ucf-crime/Anomaly_Train.txt").write_text("\n".join(names[:2]))
+        Path("ucf-crime/Anomaly_Test.txt").write_text("\n".join(names[2:]))
+        rows = [f"{name} 64 x {'3 9' if 'Arson' in name else '-1 -1'}" for name in names]
+        Path("ucf-crime/Test_Annotation.txt").write_text("\n".join(rows))
+        patch.setattr(accuracy, "PAGE", ".." / page)
+        patch.setattr(accuracy, "sweep", quick_sweep)
+        patch.setattr(accuracy, "SEEDS", dict.fromkeys(accuracy.ROWS, 2))
+        accuracy.main(words)
+    assert page.read_text("utf-8").count("| odd |") == len(accuracy.ROWS)
+    assert page.read_bytes() != accuracy.PAGE.read_bytes()
+
+
 def run_line(words):
     match words:
         case ["srun", *rest]:
@@ -59,8 +90,8 @@ def run_line(words):
             helpers.cli(*shrink(rest))
         case ["make", *_]:  # CI and the other tests run these in full.
             subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
-        case ["python", "-m", module, *_]:
-            subprocess.run([sys.executable, "-m", module, "--help"], cwd=ROOT, check=True)
+        case ["python", "-m", "benchmarks.accuracy", *rest]:
+            run_accuracy(rest)
         case _:
             assert not words or words[0] in ("export", "source")
 
@@ -82,3 +113,35 @@ def test_a_page(page, workspace):
         headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M) if anchor else []
         slugs = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
         assert linked.exists() and (not anchor or anchor in slugs), target
+
+
+def test_the_script_for_live_video(workspace, capsys):
+    live.main("runs/lobby", "new.mp4", "0.03")
+    assert re.search(r"lag \d\.\d+ s at most", capsys.readouterr().out)
+
+
+def test_the_script_for_approximate_modes(workspace, monkeypatch, capsys):
+    monkeypatch.setattr(approximations, "MODES", [("center", "float32"), ("center", "bfloat16")])
+    monkeypatch.setattr(approximations, "sweep", quick_sweep)
+    rows = [f"footage/{('normal', 'fight')[n % 2]}/{n}.mp4,{n % 2}," for n in range(6)]
+    rows = [row + ("train" if n < 4 else "test") for n, row in enumerate(rows)]
+    Path("split.csv").write_text("\n".join(["path,label,split", *rows]))
+    approximations.main(["footage", "split.csv", "--out", "modes"])
+    assert "| `center`, bfloat16 | 1.0000 |" in capsys.readouterr().out
+
+
+def test_the_script_for_a_random_split(workspace, monkeypatch, capsys):
+    monkeypatch.setattr(random_split, "EADNRecipe", lambda: EADNRecipe(steps=2, batch=2, frames=1))
+    random_split.main("videos.csv")
+    assert re.search(r"'auc': [01]\.\d", capsys.readouterr().out)
+
+
+def test_the_script_for_cuts(workspace, monkeypatch, capsys):
+    monkeypatch.setattr(cuts, "PIECES", 2)
+    cuts.main(
+        [
+            helpers.video(Path(f"cuts/{n}.mp4"), helpers.numbered(1).repeat(40, 0) + n)
+            for n in (9, 99)
+        ]
+    )
+    assert "{'cuts': 20, 'found': 20, 'false': 0" in capsys.readouterr().out

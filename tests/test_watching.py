@@ -117,7 +117,7 @@ def test_a_file_plays_on_after_a_gap_and_a_signal_ends_an_open_event(number, tmp
     frames = numbered(256)[np.repeat([200, 250], [40, 16])]
     times = [round(n * 1000 / 30) + 3_600_000 * (n > 3) for n in range(56)]
     source = video(tmp_path / "v.mkv", frames, times=times)
-    with pytest.raises(KeyboardInterrupt if number == signal.SIGINT else SystemExit):
+    with pytest.raises(KeyboardInterrupt):
         follow(watch(str(source), Interrupted, lambda x: x, ["x"]))
     *_, start, end = map(json.loads, capsys.readouterr().out.splitlines())
     assert (start["event"], end["event"]) == ("start", "end")

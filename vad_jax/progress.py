@@ -15,6 +15,10 @@ def say(message: str) -> None:
         tqdm.write(message, sys.stderr)
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 @contextmanager
 def progress(title: str | None, total: int, unit: str) -> Iterator[Callable[[int], object]]:
     """Shows the count, the rate and the time left. Gives the function that adds to the count.

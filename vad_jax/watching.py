@@ -39,9 +39,9 @@ def watch(
     labels: Sequence[str],
 ) -> Iterator[Update]:
     """An update for each clip. After a dropped clip or a break, the context starts anew."""
-    warm = live()  # Compiling takes seconds, so it comes before the stream opens.
-    warm.push(np.zeros((CLIP, *warm.size, 3), np.uint8))
+    warm = live()
     feed, tracker, waiting = Feed(source, warm.size), EventTracker(labels), deque[Stamp]()
+    warm.push(np.zeros((CLIP, *warm.size, 3), np.uint8))  # It compiles before the stream opens.
     scorer: Live | None = None
     scored = expected = 0  # The next tick to get a score, and the next to arrive.
 
@@ -71,6 +71,6 @@ def watch(
                 waiting.extend(clip.frames)
                 expected = clip.tick + CLIP
                 yield from release(scorer.push(clip.pixels))
-    except (KeyboardInterrupt, SystemExit):  # An event that has started also ends.
+    except KeyboardInterrupt:  # An event that has started also ends.
         yield from release(np.empty((0, len(labels))), closing=True)
         raise

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import vad_jax
-from tests.helpers import cli, python
+from tests.helpers import cli, finish, noise, python, spawn, video
 from vad_jax.cli.street import render_dataset
 from vad_jax.datasets.read import read_dataset
 from vad_jax.video.decode import count_frames
@@ -39,6 +39,7 @@ def test_the_wheel_lists_every_package():
         ("extract v.mp4 --out o", "v.mp4: no such file"),
         ("extract . --out o --steps 3", "unknown argument --steps"),
         ("eval o", "not a run"),
+        ("score v.mp4 . --out o", "v.mp4: not a run"),
     ],
 )
 def test_a_mistake_is_one_line(line, message, tmp_path, monkeypatch):
@@ -46,6 +47,57 @@ def test_a_mistake_is_one_line(line, message, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match=f"^vad-jax: .*{message}.*$"):
         cli(*line.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_the_version(capsys):
+    cli("--version")
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    assert capsys.readouterr().out == project["project"]["version"] + "\n"
+
+
+def test_a_class_that_the_test_split_took_is_accounted_for(tmp_path):
+    (tmp_path / "m.csv").write_text("path,label\na.mp4,normal\nb.mp4,fight")
+    with pytest.raises(SystemExit, match=r"no video labelled normal \(the test split has 1\)"):
+        cli("train", "mil", "--data", tmp_path / "m.csv", "--out", tmp_path / "run")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "gc.callbacks.append(lambda *_: 'jax' in sys.modules and signal.raise_signal(2))",
+        "import jax._src.compiler as c; f = c.backend_compile_and_load\n"
+        "c.backend_compile_and_load = lambda *a, **k: ("
+        "threading.Timer(0.3, os.kill, (os.getpid(), 2)).start(), f(*a, **k))[1]",
+    ],
+    ids=["collecting", "compiling"],
+)
+def test_ctrl_c_ends_a_command_quietly(moment, weights, tmp_path):
+    words = [
+        "extract",
+        video(tmp_path / "v.mp4", noise(2)),
+        "--weights",
+        weights,
+        "--out",
+        tmp_path,
+    ]
+    before = f"import gc, os, signal, sys, threading\n{moment}"
+    assert "Traceback" not in finish(spawn(*words, before=before), status=130)[0]
+    assert not (tmp_path / "v.npy").exists()
+
+
+@pytest.mark.slow
+def test_a_closed_pipe_is_no_error(tmp_path):
+    source = video(tmp_path / "v.mp4", noise(2))
+    process = spawn(
+        "shots",
+        source,
+        "--out",
+        tmp_path,
+        before="import os; r, w = os.pipe(); os.close(r); os.dup2(w, 1)",
+    )
+    assert "pipe" not in finish(process, status=141)[0]
+    assert (tmp_path / "shots.json").exists()
 
 
 def test_the_demos_footage_is_a_dataset(tmp_path):

@@ -15,6 +15,7 @@ from vad_jax.families.eadn import Mode
 from vad_jax.features.extractor import FeatureExtractor, Precision
 from vad_jax.files import cache_folder
 from vad_jax.models.crops import Crops
+from vad_jax.progress import counted
 from vad_jax.video.sources import find_videos
 
 
@@ -137,7 +138,7 @@ def score(
     from vad_jax.report import page
     from vad_jax.report.render import render as render_video
 
-    sources, detector = find_videos(paths), Detector.load(run, mode)
+    detector, sources = Detector.load(run, mode), find_videos(paths)
     names, tracks, rendered = list(sources), {}, out / "rendered"
     page.check_free(out)
     if (out / "metrics.json").exists():
@@ -157,8 +158,8 @@ def score(
         if tracks:
             write_events(out / "events.json", events)
             page.write_report(out, run.resolve().name, [tracks[name] for name in sorted(tracks)])
-    count = sum(map(len, events.values()))
-    print(f"scored {len(events)} videos, with {count} events; see {out / page.REPORT}")
+    count = counted(sum(map(len, events.values())), "event")
+    show(f"scored {counted(len(events), 'video')}, with {count}; see {out / page.REPORT}")
 
 
 def watch(run: Path, source: str) -> None:
@@ -177,13 +178,14 @@ def shots(path: Path, out: Path) -> None:
     for index, found, _ in find_shots(sources, "shots"):
         folder = out if sources == [path] else out / names[index]
         write_shots(folder, sources[index], found)
-        print(f"{folder}: {len(found.shots)} shots, {len(found.keyframes)} keyframes")
+        counts = counted(len(found.shots), "shot"), counted(len(found.keyframes), "keyframe")
+        show(f"{folder}: {', '.join(counts)}")
 
 
 def demo(out: Path) -> None:
     from vad_jax.cli.street import render_dataset
 
-    print("The demo's footage is generated: its figures say nothing of accuracy on real video.")
+    show("The demo's footage is generated: its figures say nothing of accuracy on real video.")
     manifest, unseen = render_dataset(out / "videos")
     settings = {"weights": "imagenet", "crops": "center"}
     train("mil", manifest, out / "run", (), settings)

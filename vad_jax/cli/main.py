@@ -3,19 +3,25 @@
 import logging
 import os
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any, NoReturn
 
 import tyro
 
-from vad_jax.cli.arguments import Command, Extract, OnHosts, Score, Sweep, Train
+from vad_jax.cli.arguments import Command, Extract, Score, Sweep, Train
 from vad_jax.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments == ["--version"]:
+        return print(version("vad-jax"))
+    sys.unraisablehook = _heed_interrupts
     try:
         command, rest = tyro.cli(
             Command,
@@ -29,10 +35,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(command, Extract | Score) and not command.paths:
             raise InputError("no video given; name a file or a folder")
         _run(command, _settings(rest))
+    except KeyboardInterrupt:
+        _quit(128 + signal.SIGINT)
+    except BrokenPipeError:  # Whoever read the output has seen enough.
+        _quit(141)
     except (InputError, OSError) as error:
         sys.exit(f"vad-jax: {_without_addresses(str(error), arguments)}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+
+
+def _quit(status: int) -> NoReturn:
+    """An orderly exit crashes while XLA is compiling, and waits for a host that has died."""
+    os._exit(status)
+
+
+def _heed_interrupts(unraisable: Any) -> None:
+    """Python would print and ignore a Ctrl-C that lands in JAX's hook for garbage collection."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        _quit(128 + signal.SIGINT)
+    sys.__unraisablehook__(unraisable)
 
 
 def _without_addresses(message: str, arguments: Sequence[str]) -> str:
@@ -65,8 +85,8 @@ def _run(command: Command, settings: dict[str, str]) -> None:
     logging.getLogger("absl").disabled = True  # Orbax logs the errors that it also raises.
     warnings.filterwarnings("ignore", module="PIL")  # Of metadata that we do not use.
     options = dict(vars(command))
-    if isinstance(command, OnHosts):
-        hosts.join(*(options.pop(name) for name in ("coordinator", "processes", "process_id")))
+    if job := options.pop("hosts", None):
+        hosts.join(**vars(job))
         progress.quiet = not hosts.first()
     if isinstance(command, Train | Sweep):
         options["settings"] = settings
@@ -79,5 +99,5 @@ def _run(command: Command, settings: dict[str, str]) -> None:
             raise InputError(f"out of memory ({cause}); use a smaller batch or model") from error
         if hosts.count() > 1 and re.search("Gloo|NCCL|UNAVAILABLE", cause):
             print(f"vad-jax: another host has stopped ({cause}); start them again", file=sys.stderr)
-            os._exit(1)  # An orderly exit would wait for that host.
+            _quit(1)
         raise

@@ -15,7 +15,7 @@ from vad_jax.watching import Update
 def follow(updates: Iterable[Update]) -> None:
     terminal, shown, dropped = sys.stderr.isatty(), float("-inf"), 0
     erase = "\r\x1b[K" if terminal else ""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         for update in updates:
             sys.stderr.write(erase)

@@ -16,6 +16,7 @@ from vad_jax.datasets.numbering import to_numbers
 from vad_jax.datasets.record import Video
 from vad_jax.evaluation.events import Event, find_events
 from vad_jax.files import refuse_foreign, write_text
+from vad_jax.progress import counted
 from vad_jax.video.decode import frame_near
 from vad_jax.video.pixels import to_pixels
 from vad_jax.video.timeline import RATE
@@ -102,6 +103,7 @@ def write_report(
     high = max(1.0, *(float(t.curve.max()) for t in tracks))
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
     environment.filters |= {"base64": lambda data: b64encode(data).decode(), "percent": _percent}
+    environment.filters["counted"] = counted
     page = environment.get_template("page.html").render(
         title=title,
         metrics=metrics,

@@ -97,6 +97,9 @@ def _conclude(
     out: Path, title: str, videos: Sequence[Video], scores: list[np.ndarray], notes: Metrics
 ) -> Metrics:
     metrics, pairs = compute_metrics(videos, scores) | notes, list(zip(videos, scores, strict=True))
+    if len({video.anomalous for video in videos}) == 1:
+        absent = "normal" if videos[0].anomalous else "anomalous"
+        say(f"no test video is {absent}, which leaves some metrics undefined")
 
     def write() -> None:
         check_free(out)

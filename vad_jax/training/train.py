@@ -13,14 +13,14 @@ from vad_jax.datasets.record import Video
 from vad_jax.datasets.splits import hold_out, identity
 from vad_jax.detector import scorer_of
 from vad_jax.errors import InputError, raise_all
-from vad_jax.evaluation.calibration import alarm_threshold
+from vad_jax.evaluation.calibration import ENOUGH_VIDEOS, alarm_threshold
 from vad_jax.evaluation.metrics import compute_metrics
 from vad_jax.families.catalogue import FAMILIES
 from vad_jax.families.exchange import TrainingSet
 from vad_jax.families.recipe import Recipe, Variables
 from vad_jax.features.stored import Features
 from vad_jax.files import write_json
-from vad_jax.progress import say
+from vad_jax.progress import counted, say
 from vad_jax.runs import folder
 from vad_jax.runs.folder import Run
 from vad_jax.training.evaluate import score_videos
@@ -49,10 +49,11 @@ def train(
         return {out: run for out, run in found.items() if not (run and run.finished)}
 
     if not (pending := unfinished()):
-        return say(f"{', '.join(map(str, recipes))}: already finished")
+        names = ", ".join(map(str, recipes))
+        return say(f"{names}: already finished; to train on changed videos, choose another --out")
     recipe, dataset = recipes[next(iter(pending))], read_dataset(source)
     videos = select(dataset, "train", recipe.fold)
-    _check_classes(videos, data)
+    _check_classes(videos, dataset, data)
     stored = Features(features, dataset, getattr(recipe, "crop_axis", None))
     stored.check(videos, dataset)
     training, validation = hold_out(videos, recipe.validation)
@@ -65,8 +66,8 @@ def train(
         hosts.on_first(lambda: [locks.enter_context(folder.locked(out)) for out in pending])
         if not (pending := unfinished()):  # Another process may have been at work until now.
             return None
-        held = f", with {len(validation)} more for validation" if validation else ""
-        say(f"training on {len(training)} of {len(dataset)} videos{held}")
+        kept = f"{len(validation)} kept for validation and {len(dataset) - len(videos)} for testing"
+        say(f"training on {len(training)} of {len(dataset)} videos, with {kept}")
         training_set = FAMILIES[recipe.family].training_set(recipe, training, stored)
         runs = [Run(out, recipes[out], source, features, training_set.inputs) for out in pending]
         for out, earlier in pending.items():
@@ -120,6 +121,8 @@ def _finish(run: Run, variables: Variables, held: Sequence[Video], features: Fea
         return alarm_threshold(normal, recipe.false_alarms), scores
 
     if not all(video.anomalous for video in held):
+        if (count := sum(not video.anomalous for video in held)) < ENOUGH_VIDEOS:
+            say(f"the alarm rests on {counted(count, 'normal video')}, so expect more false alarms")
         threshold, scores = validate(run.recipe)
         thresholds = {folder.THRESHOLD: threshold}
         if (live := run.recipe.live()) != run.recipe:
@@ -133,11 +136,11 @@ def _finish(run: Run, variables: Variables, held: Sequence[Video], features: Fea
     hosts.on_first(lambda: folder.write_model(run, variables))
 
 
-def _check_classes(videos: Sequence[Video], data: str | Path) -> None:
-    if not any(video.anomalous for video in videos):
-        raise InputError(
-            f"{data}: the training split has no anomalous video; add some, or pass --fold K/N "
-            "to split all the videos anew"
-        )
-    if all(video.anomalous for video in videos):
-        raise InputError(f"{data}: the training split has no video labelled normal; add some")
+def _check_classes(videos: Sequence[Video], dataset: Sequence[Video], data: str | Path) -> None:
+    for anomalous, kind in (True, "anomalous video"), (False, "video labelled normal"):
+        if all(video.anomalous != anomalous for video in videos):
+            tested = sum(video.anomalous == anomalous for video in dataset)
+            other = f" (the test split has {tested}); add some, or split them anew with --fold K/N"
+            raise InputError(
+                f"{data}: the training split has no {kind}{other if tested else '; add some'}"
+            )

@@ -64,6 +64,8 @@ class Feed:
     """
 
     def __init__(self, source: str, size: Size) -> None:
+        if not (is_address(source) or Path(source).exists()):  # Unnamed: it may hold a password.
+            raise InputError("the source is no file, nor an rtsp:// or http:// address")
         self.dropped = 0
         self._source, self._size = source, size
         self._items = deque[LiveClip | Exception | None]()
@@ -111,8 +113,6 @@ class Feed:
     def _connect(self) -> Iterator[Timed]:
         source = self._source
         if not is_address(source) and not Path(source).is_char_device():
-            if not Path(source).exists():  # It may be a mistyped address, with a password.
-                raise InputError("the source is no file, nor an rtsp:// or http:// address")
             yield from read_frames(Path(source))
             return
         kind, options = (None, _NETWORK) if is_address(source) else ("v4l2", {})
