@@ -73,14 +73,8 @@ def test_a_class_that_the_test_split_took_is_accounted_for(tmp_path):
     ids=["collecting", "compiling"],
 )
 def test_ctrl_c_ends_a_command_quietly(moment, weights, tmp_path):
-    words = [
-        "extract",
-        video(tmp_path / "v.mp4", noise(2)),
-        "--weights",
-        weights,
-        "--out",
-        tmp_path,
-    ]
+    source = video(tmp_path / "v.mp4", noise(2))
+    words = ["extract", source, "--weights", weights, "--out", tmp_path]
     before = f"import gc, os, signal, sys, threading\n{moment}"
     assert "Traceback" not in finish(spawn(*words, before=before), status=130)[0]
     assert not (tmp_path / "v.npy").exists()
@@ -98,6 +92,29 @@ def test_a_closed_pipe_is_no_error(tmp_path):
     )
     assert "pipe" not in finish(process, status=141)[0]
     assert (tmp_path / "shots.json").exists()
+
+
+def test_a_write_that_ends_after_its_save_has_failed_prints_nothing():
+    code = """
+import asyncio, os, tensorstore
+from vad_jax.cli.main import main
+main(["--version"])
+os.dup2(1, 2)
+promise, write = tensorstore.Promise.new()
+async def save():
+    async def wait():
+        await write
+    task = asyncio.ensure_future(wait())
+    await asyncio.sleep(0)
+    return task
+loop = asyncio.new_event_loop()
+task = loop.run_until_complete(save())
+loop.close()
+promise.set_result(0)
+print("ended", flush=True)
+os._exit(0)
+"""
+    assert python(code).splitlines()[1:] == ["ended"]
 
 
 def test_the_demos_footage_is_a_dataset(tmp_path):

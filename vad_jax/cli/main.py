@@ -19,9 +19,9 @@ from vad_jax.errors import InputError
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    sys.unraisablehook = _unraisable
     if arguments == ["--version"]:
         return print(version("vad-jax"))
-    sys.unraisablehook = _heed_interrupts
     try:
         command, rest = tyro.cli(
             Command,
@@ -48,11 +48,12 @@ def _quit(status: int) -> NoReturn:
     os._exit(status)
 
 
-def _heed_interrupts(unraisable: Any) -> None:
-    """Python would print and ignore a Ctrl-C that lands in JAX's hook for garbage collection."""
-    if unraisable.exc_type is KeyboardInterrupt:
+def _unraisable(error: Any) -> None:
+    """What Python would print and ignore."""
+    if error.exc_type is KeyboardInterrupt:  # Ctrl-C, in JAX's hook for garbage collection.
         _quit(128 + signal.SIGINT)
-    sys.__unraisablehook__(unraisable)
+    if str(error.exc_value) != "Event loop is closed":  # The other writes of a save that failed.
+        sys.__unraisablehook__(error)
 
 
 def _without_addresses(message: str, arguments: Sequence[str]) -> str:
