@@ -122,3 +122,11 @@ def test_the_demos_footage_is_a_dataset(tmp_path):
     kinds = {(v.split, v.label, bool(v.events)) for v in read_dataset(manifest)}
     assert kinds == {(s, *k) for s in ("train", "test") for k in [("normal", False), ("van", True)]}
     assert count_frames(unseen) == 128
+
+
+def test_the_demos_footage_is_the_same_each_time(tmp_path):
+    code = "import sys; from vad_jax.cli.street import *; import vad_jax.cli.street as street\n"
+    code += "write_video(Path(sys.argv[1]), street._frames(9, None))"
+    for junk in "1", "200":
+        python(code, tmp_path / f"{junk}.mp4", MALLOC_PERTURB_=junk)
+    assert (tmp_path / "1.mp4").read_bytes() == (tmp_path / "200.mp4").read_bytes()
