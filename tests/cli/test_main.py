@@ -117,6 +117,7 @@ os._exit(0)
     assert python(code).splitlines()[1:] == ["ended"]
 
 
+@pytest.mark.slow
 def test_the_demos_footage_is_a_dataset(tmp_path):
     manifest, unseen = render_dataset(tmp_path)
     kinds = {(v.split, v.label, bool(v.events)) for v in read_dataset(manifest)}
@@ -124,6 +125,7 @@ def test_the_demos_footage_is_a_dataset(tmp_path):
     assert count_frames(unseen) == 128
 
 
+@pytest.mark.slow
 def test_the_demos_footage_is_the_same_each_time(tmp_path):
     code = "import sys; from vad_jax.cli.street import *; import vad_jax.cli.street as street\n"
     code += "write_video(Path(sys.argv[1]), street._frames(9, None))"

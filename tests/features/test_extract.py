@@ -34,6 +34,7 @@ def test_the_centre_crop(weights, expected, precision, tolerance):
         extract(CLIP / 255)
 
 
+@pytest.mark.slow
 def test_dense_pools_windows_of_the_whole_frame(weights):
     views = torch.from_numpy(np.concatenate([CLIP, CLIP[:, :, :, ::-1]]))
     maps = torch_i3d.i3d()[:-2](((views - 114.75) / 57.375).permute(0, 4, 1, 2, 3)).numpy()

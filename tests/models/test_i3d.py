@@ -24,7 +24,7 @@ def test_parameter_count():
     assert sum(x.size for x in jax.tree.leaves(shapes["params"])) == 27_223_872
 
 
-@pytest.mark.parametrize("non_local", [False, True])
+@pytest.mark.parametrize("non_local", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_both_forms_equal_pytorch(non_local):
     rival = i3d(non_local)
     expected = rival(torch.from_numpy(CLIPS).permute(0, 4, 1, 2, 3)).numpy()

@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,7 +11,14 @@ from tests.helpers import cli, noise, video
 from tests.training.runs import command, log, model
 from vad_jax.runs.folder import locked
 from vad_jax.runs.log import Log
-from vad_jax.training import feed
+from vad_jax.training import feed, layouts
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compile_each_recipe_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layouts, "compile_steps", cache(layouts.compile_steps))
+        yield
 
 
 @pytest.fixture(scope="module")
