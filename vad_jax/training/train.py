@@ -120,8 +120,8 @@ def _finish(run: Run, variables: Variables, held: Sequence[Video], features: Fea
         normal = [x for video, x in zip(held, scores, strict=True) if not video.anomalous]
         return alarm_threshold(normal, recipe.false_alarms), scores
 
-    if not all(video.anomalous for video in held):
-        if (count := sum(not video.anomalous for video in held)) < ENOUGH_VIDEOS:
+    if count := sum(not video.anomalous for video in held):
+        if count < ENOUGH_VIDEOS:
             say(f"the alarm rests on {counted(count, 'normal video')}, so expect more false alarms")
         threshold, scores = validate(run.recipe)
         thresholds = {folder.THRESHOLD: threshold}
