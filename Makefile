@@ -23,7 +23,7 @@ test: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-slow: .venv/.installed-dev
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow -n 2 --dist loadfile
 
 # Python 3.11 gets the oldest JAX that we support, and later ones the newest.
 test-newest:

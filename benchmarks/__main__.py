@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import platform
-import subprocess
 import sys
 import time
 from datetime import date
@@ -60,7 +59,7 @@ def main() -> None:
     out = arguments.out or Path(__file__).parent / "results" / f"{slug}.json"
     results = json.loads(out.read_text()) if out.exists() else {"hardware": hardware(), "parts": {}}
     versions = {module.__name__: module.__version__ for module in (jax, flax, torch)}
-    commit = arguments.commit or subprocess.getoutput("git describe --always --dirty 2>/dev/null")
+    commit = arguments.commit or tables.commit()
     for part in arguments.only:
         start = time.monotonic()
         if rows := list(PARTS[part](Options(arguments.toy, arguments.videos))):

@@ -1,4 +1,4 @@
-"""Trains several seeds of each MIL recipe on UCF-Crime, and rewrites the table in docs/results.md.
+"""Trains several seeds of each MIL recipe on UCF-Crime, and stores the figures for docs/results.md.
 
 python -m benchmarks.accuracy UCF_CRIME --features RGB FLOW --out DIR
 
@@ -6,56 +6,51 @@ Runs that are in DIR already are continued or reused.
 """
 
 import argparse
-import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from vad_jax.datasets.read import read_dataset, select
-from vad_jax.datasets.record import Video
+from benchmarks import tables
+from vad_jax import load_dataset, sweep
+from vad_jax.data.record import Video
 from vad_jax.evaluation.metrics import compute_metrics, tabulate
-from vad_jax.training.sweep import sweep
+from vad_jax.runs.sweep import SUMMARISED
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
-# Each row's title, recipe, settings and number of feature folders. `sultani` is the slowest by far.
+# Each row's recipe, settings, and numbers of feature folders and of seeds.
 ROWS = {
-    "mil": ("`mil`", "mil", {}, 2),
-    "mil_paper": ("`mil_paper`", "mil_paper", {}, 2),
-    "mil_rgb": ("`mil`, RGB alone", "mil", {}, 1),
-    "mil_paper_rgb": ("`mil_paper`, RGB alone", "mil_paper", {}, 1),
-    "no_eq7": ("`mil_paper` without Eq. 7", "mil_paper", {"within": "0"}, 2),
-    "sultani": ("`sultani`, two seeds", "sultani", {}, 2),
+    "mil": ("mil", {}, 2, 5),
+    "mil_paper": ("mil_paper", {}, 2, 5),
+    "no_eq7": ("mil_paper", {"within": 0}, 2, 5),
+    "sultani": ("sultani", {}, 2, 2),
+    "mil_rgb": ("mil", {}, 1, 5),
+    "mil_paper_rgb": ("mil_paper", {}, 1, 5),
 }
-SEEDS = dict.fromkeys(ROWS, 5) | {"sultani": 2}
 PARTS = {"all": slice(None), "odd": slice(0, None, 2), "even": slice(1, None, 2)}
-COLUMNS = ("auc", "auc_anomalous_videos", "average_precision", "false_alarm_rate", "recall")
 
 
 def recall_at(videos: list[Video], scores: list[np.ndarray], rate: float) -> float:
-    """At the threshold that gives `rate` on these very videos: it compares curves, not runs."""
+    """Its threshold is set on the test set, so use it only to compare recipes."""
     table = tabulate(videos, scores)
     normal = table.score[~np.array([video.anomalous for video in videos])[table.video]]
     return float((table.score[table.truth] > np.quantile(normal, 1 - rate, method="higher")).mean())
 
 
-def lines(out: Path, videos: list[Video], names: list[str]) -> list[str]:
-    rates: dict[str, float] = {}
-    text = [
-        "| Recipe | Test videos | AUC | Anomalous only | AP | False alarms | Recall "
-        "| Recall at `mil`'s false alarms |",
-        "|---|---|--:|--:|--:|--:|--:|--:|",
-    ]
-    for name in names:
-        folders = [out / name / f"seed={seed}" / "scores" for seed in range(SEEDS[name])]
-        runs = [[np.load(folder / f"{video.name}.npy") for video in videos] for folder in folders]
-        for part, chosen in PARTS.items():
-            metrics = [compute_metrics(videos[chosen], scores[chosen]) for scores in runs]
-            columns = [[found[column] for found in metrics] for column in COLUMNS]
-            rate = rates.setdefault(part, float(np.mean(columns[3])))
-            columns.append([recall_at(videos[chosen], scores[chosen], rate) for scores in runs])
-            cells = [f"{100 * np.mean(x):.2f} ± {100 * np.std(x, ddof=1):.2f}" for x in columns]
-            text.append(f"| {ROWS[name][0] * (part == 'all')} | {part} | {' | '.join(cells)} |")
-    return text
+def measure(name: str, runs: list[Path], videos: list[Video]) -> dict[str, Any]:
+    """For each part of the test set, each metric's mean and deviation over the runs."""
+    scores = [[np.load(run / f"scores/{video.name}.npy") for video in videos] for run in runs]
+    parts = {}
+    for part, chosen in PARTS.items():
+        metrics = [compute_metrics(videos[chosen], x[chosen]) for x in scores]
+        columns = {key: [found[key] for found in metrics] for key in SUMMARISED}
+        rate = np.mean(columns["false_alarm_rate"])
+        if name != "mil":
+            rate = tables.accuracy("ucf-crime")["mil"]["parts"][part]["false_alarm_rate"][0]
+        columns["recall_at_equal_rate"] = [
+            recall_at(videos[chosen], x[chosen], rate) for x in scores
+        ]
+        parts[part] = {key: [np.mean(x), np.std(x, ddof=1)] for key, x in columns.items()}
+    return parts
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -65,21 +60,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
     given = parser.parse_args(arguments)
+    videos = load_dataset(given.data, "test")  # In the order of Anomaly_Test.txt.
     for name in given.only:
-        _, recipe, settings, folders = ROWS[name]
-        sweep(
-            recipe,
-            settings,
-            SEEDS[name],
-            str(given.data),
-            given.out / name,
-            given.features[:folders],
-        )
-    videos = select(read_dataset(given.data), "test")  # In the order of Anomaly_Test.txt.
-    print(table := "\n".join(lines(given.out, videos, given.only)))
-    block = f"<!-- results -->\n\n{table}\n\n<!-- end -->"
-    page = re.sub(r"<!-- results -->.*<!-- end -->", block, PAGE.read_text("utf-8"), flags=re.S)
-    PAGE.write_text(page, "utf-8")
+        recipe, settings, folders, seeds = ROWS[name]
+        out = given.out / name
+        [point] = sweep(recipe, given.data, out, given.features[:folders], seeds, **settings)
+        parts = measure(name, [out / run for run in point["runs"]], videos)
+        tables.store_accuracy("ucf-crime", name, parts)
 
 
 if __name__ == "__main__":

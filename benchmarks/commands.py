@@ -17,7 +17,6 @@ from benchmarks import i3d
 from benchmarks.timing import GPU, Options, Row, seconds
 from benchmarks.video import frame_size, sources_of
 from vad_jax import FeatureExtractor
-from vad_jax.weights.load import save_backbone
 
 CROPS = "ten" if GPU else "center"  # Ten crops of all this would take a CPU an hour.
 # A child's peak memory starts from its parent's, so a small process stands between us.
@@ -73,7 +72,7 @@ def commands(options: Options) -> Iterator[Row]:
     def shares(path: Path) -> dict[str, float]:
         """The seconds that each part takes alone. In a command, they overlap."""
         videos, clips = list(find_videos([path]).values()), deque[int]()
-        items = read_clips(videos, (256, 340), Clips(), None)
+        items = read_clips(videos, Clips((256, 340), 16), None)
         decoding = seconds(lambda: clips.extend(1 for _, x in items if isinstance(x, np.ndarray)))
         return {
             "decoding": decoding,
@@ -83,7 +82,7 @@ def commands(options: Options) -> Iterator[Row]:
 
     with TemporaryDirectory() as scratch:
         found, run = inputs(sources, root := Path(scratch)), root / "run"
-        save_backbone(root / "seeded.safetensors", i3d.backbone())
+        i3d.backbone().save(root / "seeded.safetensors")
         model = ["--weights", root / "seeded.safetensors", "--crops", CROPS]
         parts = {name: shares(path) for name, path in found.items()}
 

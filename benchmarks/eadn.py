@@ -10,19 +10,18 @@ import torch
 
 from benchmarks.rival_eadn import TorchEADN, keras_eadn
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, in_turns
-from benchmarks.training import stepper
-from vad_jax import parallel
-from vad_jax.families.eadn import EADNRecipe, classify, embed
+from benchmarks.training import first_variables, stepper
 from vad_jax.models.eadn import normalise
-from vad_jax.training.step import initial_state
+from vad_jax.parallel import devices
+from vad_jax.recipes.eadn import EADNRecipe, classify, embed
 
 KERAS = not GPU and find_spec("tensorflow") is not None
 
 
 def inference(options: Options) -> Iterator[Row]:
     """The paper's unit, 32 frames, as one window on the device. All are in full float32."""
-    variables = initial_state(EADNRecipe(), [], np.arange(2)).variables
     pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 224, 224, 3), np.uint8)
+    variables = first_variables(EADNRecipe(), pixels, np.arange(2))
     inputs = torch.from_numpy(normalise(pixels)).float()
     model = TorchEADN(variables).requires_grad_(False)
     reference = model(inputs).softmax(1)[:, 1:].numpy()
@@ -35,7 +34,7 @@ def inference(options: Options) -> Iterator[Row]:
         "PyTorch, float32": lambda: model(inputs).softmax(1)[:, 1:],
     }
     if not GPU:  # As the product runs it: two clips in flight, from the host and back.
-        frames, window = (parallel.RowMap(f, variables, 1) for f in (embed, classify))
+        frames, window = (devices.RowMap(f, variables, 1) for f in (embed, classify))
         clips = pixels.reshape(2, 16, 224, 224, 3)
         calls["vad_jax, float32"] = lambda: window(frames(clips).reshape(1, 32, -1))
     if KERAS and not options.toy:
@@ -53,7 +52,7 @@ def step(options: Options) -> Iterator[Row]:
     recipe = EADNRecipe(batch=2 if options.toy else 16)
     pixels = np.random.default_rng(0).integers(0, 256, (recipe.batch, 5, 224, 224, 3), np.uint8)
     inputs, labels = normalise(pixels).astype(np.float32), np.arange(recipe.batch) % 2
-    variables = initial_state(recipe, [], np.arange(2)).variables
+    variables = first_variables(recipe, pixels, labels)
     torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = True
     model = TorchEADN(variables).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)

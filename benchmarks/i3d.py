@@ -6,20 +6,20 @@ from functools import cache, partial
 from typing import get_args
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import torch
 
 from benchmarks import ceiling, torch_i3d
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, fastest, in_turns
-from vad_jax import FeatureExtractor, parallel
-from vad_jax.families.mil import MILRecipe
-from vad_jax.features.extractor import BATCH, inference_form
-from vad_jax.features.segments import join
-from vad_jax.models.convolution import Method, fastest_method
-from vad_jax.models.crops import CLIP_SHAPE, Crops
-from vad_jax.weights.convert import from_kinetics
-from vad_jax.weights.load import Backbone
+from benchmarks.training import first_variables
+from vad_jax import FeatureExtractor
+from vad_jax.backbones.backbone import Crops
+from vad_jax.backbones.convert import from_kinetics
+from vad_jax.backbones.extractor import BATCH
+from vad_jax.backbones.i3d import FRAMES, SIZE, I3DBackbone
+from vad_jax.models.kernels.convolution import Method, fastest_method
+from vad_jax.parallel.devices import RowMap
+from vad_jax.recipes.mil import MILRecipe
 
 FULL = BATCH if GPU else 1
 # With the stem shared, and before the savings of Winograd's method.
@@ -28,14 +28,15 @@ Variant = tuple[str, Crops, int, Method]
 
 
 @cache
-def backbone() -> Backbone:
-    return from_kinetics({k: v.numpy() for k, v in torch_i3d.i3d().state_dict().items()}, "seeded")
+def backbone() -> I3DBackbone:
+    tensors = {k: v.numpy() for k, v in torch_i3d.i3d().state_dict().items()}
+    return I3DBackbone(*from_kinetics(tensors, "seeded"))
 
 
 @cache
 def clips(count: int) -> np.ndarray:
     """Random pixels. The first clip is the same for any count."""
-    return np.random.default_rng(0).integers(0, 256, (count, *CLIP_SHAPE), np.uint8)
+    return np.random.default_rng(0).integers(0, 256, (count, FRAMES, *SIZE, 3), np.uint8)
 
 
 @cache
@@ -53,13 +54,13 @@ def variant(
 @cache
 def _compiled(variant: Variant) -> Entry:
     precision, crops, batch, method = variant
-    model, variables = backbone()
-    function, folded = inference_form((model.clone(method=method), variables), crops, precision)
+    chosen = I3DBackbone(backbone().module.clone(method=method), backbone().variables)
+    function, folded = chosen.inference(crops, precision)
     count = batch if GPU else (2 if method != fastest_method(precision) else 4) * batch
     if GPU:
         call = partial(jax.jit(function), *jax.device_put((folded, clips(count))))
     else:  # As the product runs it, with two calls in flight.
-        call = partial(parallel.RowMap(function, folded, batch), clips(count))
+        call = partial(RowMap(function, folded, batch), clips(count))
     output, exact = call(), {"ten": reference(), "center": reference()[4:5]}.get(crops)
     return Entry(call, count, None if exact is None else distance(output, exact, precision))
 
@@ -142,14 +143,14 @@ def modes(options: Options) -> Iterator[Row]:
 
 def devices(options: Options) -> Iterator[Row]:
     """Host to host, on 1, 2, 4… of the local devices. With one, `modes` has the figure."""
-    counts = [1 << n for n in range(parallel.device_count().bit_length())]
+    counts = [1 << n for n in range(jax.local_device_count().bit_length())]
     if len(counts) == 1:
         return
-    function, folded = inference_form(backbone(), "ten", "bfloat16" if GPU else "float32")
+    function, folded = backbone().inference("ten", "bfloat16" if GPU else "float32")
     entries = {}
     for count in counts:
         many = np.repeat(clips(1), (8 if GPU else 2) * FULL * count, axis=0)
-        mapped = parallel.RowMap(function, folded, FULL, jax.local_devices()[:count])
+        mapped = RowMap(function, folded, FULL, jax.local_devices()[:count])
         entries[f"{count} devices"] = Entry(partial(mapped, many), len(many))
     yield from in_turns("I3D, ten-crop clip, by device count", entries, options.rounds(2, 5))
 
@@ -158,10 +159,13 @@ def host_to_host(options: Options) -> Iterator[Row]:
     """Through `FeatureExtractor` at its default precision, transfers included."""
     crops = "center" if options.toy else "ten"
     one, recipe = FeatureExtractor(backbone(), crops, batch_size=1), MILRecipe()
-    bag = jnp.zeros((1, 2048))
-    score = parallel.RowMap(recipe.scores, recipe.init(jax.random.key(0), [bag], np.arange(1)), 1)
+    variables, mask = first_variables(recipe, np.ones((1, 1, 2048)), np.arange(1)), np.ones(1, bool)
+    score = RowMap(lambda variables, row: recipe.predict(variables, row, mask)[0], variables, 1)
     error = distance(one(clips(1)), reference()[4:5] if options.toy else reference(), one.precision)
-    entry = Entry(lambda: score(join([one(clips(1)).mean(1)], None)), error=error)
+    entry = Entry(
+        lambda: score(recipe.rows([one(clips(1)).mean(1, keepdims=True)], pooled=False)),
+        error=error,
+    )
     who = f"vad_jax, {one.precision}"
     yield from in_turns(
         "One clip to its score, host to host", {who: entry}, options.rounds(10, 300)

@@ -18,8 +18,10 @@ def step(options: Options) -> Iterator[Row]:
     shape = (2, 8, 64, 64, 3) if options.toy else (16 if GPU else 2, 16, 224, 224, 3)
     clips = np.random.default_rng(0).standard_normal(shape, np.float32)
     precision = "bfloat16" if GPU else "float32"
-    model, variables = i3d.backbone()
-    model = model.clone(dtype=jnp.dtype(precision))
+    model, variables = (
+        i3d.backbone().module.clone(dtype=jnp.dtype(precision)),
+        i3d.backbone().variables,
+    )
 
     @jax.jit
     def update(variables: Variables, clips: Array) -> tuple[Variables, Array]:

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import DEVICE, GPU, Entry, Options, Row, distance, in_turns
-from benchmarks.training import stepper
-from vad_jax.families.mil import MILRecipe
-from vad_jax.families.recipe import Variables
-from vad_jax.training.step import initial_state, sample
+from benchmarks.training import first_variables, stepper
+from vad_jax.recipes.mil import MILRecipe
+from vad_jax.recipes.recipe import Variables
+from vad_jax.training.fit import SMALL_STEPS
+from vad_jax.training.step import sample
 
 
 def torch_scorer(variables: Variables, dropout: float) -> nn.Module:
@@ -36,11 +37,11 @@ def torch_loss(model: nn.Module, pairs: Tensor) -> Tensor:
 
 
 def step(options: Options) -> Iterator[Row]:
-    recipe, count = MILRecipe(), 2 if options.toy else MILRecipe.steps_per_dispatch
+    recipe, count = MILRecipe(), 2 if options.toy else SMALL_STEPS
     bags = np.random.default_rng(0).random((64 if options.toy else 1610, 32, 2048), np.float32) / 26
     labels = np.arange(len(bags)) % 2
-    variables = initial_state(recipe, bags, labels).variables
-    index = torch.from_numpy(sample(recipe, labels, range(count))).to(DEVICE).unbind(1)
+    variables = first_variables(recipe, bags, labels)
+    index = [torch.from_numpy(sample(recipe, labels, n)).to(DEVICE) for n in range(count)]
     on_device = torch.from_numpy(bags).to(DEVICE)
 
     expected = torch_loss(torch_scorer(variables, 0), on_device[index[0]].cpu()).detach().numpy()

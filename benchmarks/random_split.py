@@ -7,22 +7,32 @@ measures memory, not detection. It shows how high that goes; the product has no 
 """
 
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
-import jax
 import numpy as np
-from tqdm import trange
 
-from vad_jax import parallel
-from vad_jax.datasets.numbering import spans_of
-from vad_jax.datasets.read import read_dataset
+from vad_jax import Examples, fit
+from vad_jax.data.read import read_dataset
+from vad_jax.data.record import spans_of
 from vad_jax.evaluation.metrics import compute_metrics
-from vad_jax.families.eadn import SIZE, EADNRecipe, classify, embed
-from vad_jax.training.step import compile_steps, initial_state, sample, share
-from vad_jax.video.clips import slide
+from vad_jax.parallel import devices
+from vad_jax.recipes.eadn import SIZE, EADNRecipe, classify, embed
+from vad_jax.video.clips import Cutter
 from vad_jax.video.decode import read_frames
 from vad_jax.video.pixels import to_pixels
+
+
+class _Windows(NamedTuple):
+    """Inputs that `fit` reads a batch at a time, so that no frame is stored five times."""
+
+    frames: np.ndarray
+    windows: np.ndarray
+
+    def read(self, indices: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return (self.frames[self.windows[index]] for index in indices)
 
 
 def main(data: str) -> None:
@@ -31,20 +41,22 @@ def main(data: str) -> None:
     edges = np.cumsum([0, *map(len, clips)])
     frames = np.concatenate(clips)
     windows = np.array(
-        [list(w) for span in pairwise(edges) for w in slide(range(*span), recipe.frames)]
+        [
+            w
+            for span in pairwise(edges)
+            for w in Cutter(recipe.frames, before=recipe.frames // 2).cut(range(*span))
+        ]
     )
     truth = np.concatenate([v.truth(len(clip)) for v, clip in zip(videos, clips, strict=True)])
     tested = np.random.default_rng(0).random(len(frames)) < 0.5
     training, labels = windows[~tested], truth[~tested].astype(np.int32)
 
-    update, state = compile_steps(recipe), parallel.replicate(initial_state(recipe, [], labels))
-    for step in trange(recipe.steps):
-        index = sample(recipe, labels, steps := range(step, step + 1))
-        state, losses = update(state, None, share(frames[training[index]], labels[index], steps))
-        jax.block_until_ready(losses)
+    state, _ = fit(
+        recipe, Examples(_Windows(frames, training), labels, np.ones(training.shape, bool))
+    )
 
-    embedded = parallel.RowMap(embed, state.variables, 64)(frames)
-    scores = parallel.RowMap(classify, state.variables, 128)(embedded[windows])[:, 0]
+    embedded = devices.RowMap(embed, state.variables, 64)(frames)
+    scores = devices.RowMap(classify, state.variables, 128)(embedded[windows])[:, 0]
     # Each video keeps only its tested frames.
     kept = [start + np.flatnonzero(tested[start:end]) for start, end in pairwise(edges)]
     videos = [replace(v, events=spans_of(truth[k])) for v, k in zip(videos, kept, strict=True)]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vad_jax.families.recipe import Variables
+from vad_jax.recipes.recipe import Variables
 
 
 def _weights(variables: Variables) -> list[np.ndarray]:

@@ -2,11 +2,13 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+ACCURACY_PAGE = PAGE.with_name("results.md")
 
 
 def table(parts: dict[str, Any]) -> str:
@@ -38,6 +40,7 @@ def publish() -> None:
     from benchmarks.chart import draw
 
     PAGE.write_text(page(), "utf-8")
+    ACCURACY_PAGE.write_text(accuracy_page(), "utf-8")
     draw(committed())
 
 
@@ -53,8 +56,52 @@ def page() -> str:
             ", ".join(sorted(versions)),
             table(results["parts"]),
         ]
-    block = "\n\n".join(["<!-- results -->", *sections, "<!-- end -->"])
-    return re.sub(r"<!-- results -->.*<!-- end -->", block, PAGE.read_text("utf-8"), flags=re.S)
+    return _fill(PAGE.read_text("utf-8"), "results", "\n\n".join(sections))
+
+
+def commit() -> str:
+    return subprocess.getoutput("git describe --always --dirty 2>/dev/null")
+
+
+def accuracy(dataset: str) -> dict[str, Any]:
+    return json.loads((RESULTS / "accuracy" / f"{dataset}.json").read_text())
+
+
+def store_accuracy(dataset: str, name: str, parts: dict[str, Any]) -> None:
+    """Replaces one row's figures, and the page's tables."""
+    rows = accuracy(dataset)
+    rows[name] |= {"commit": commit().removesuffix("-dirty"), "parts": parts}
+    (RESULTS / "accuracy" / f"{dataset}.json").write_text(json.dumps(rows, indent=1) + "\n")
+    ACCURACY_PAGE.write_text(accuracy_page(), "utf-8")
+
+
+def accuracy_page() -> str:
+    """The results page, with its tables made from the committed results."""
+    ucf_crime = [
+        "| Recipe | Test videos | AUC | Anomalous only | AP | False alarms | Recall "
+        "| Recall at `mil`'s false alarms |",
+        "|---|---|--:|--:|--:|--:|--:|--:|",
+    ]
+    for row in accuracy("ucf-crime").values():
+        for part, metrics in row["parts"].items():
+            cells = [f"{100 * mean:.2f} ± {100 * spread:.2f}" for mean, spread in metrics.values()]
+            ucf_crime.append(f"| {row['title'] * (part == 'all')} | {part} | {' | '.join(cells)} |")
+    ped2 = [
+        "| | AUC: odd, even | Mean | Anomalous clips alone: odd, even | Mean |",
+        "|---|--:|--:|--:|--:|",
+    ]
+    for row in accuracy("ped2").values():
+        odd, even = ([100 * x for x in half.values()] for half in row["parts"].values())
+        cells = [f"{a:.1f}, {b:.1f} | {(a + b) / 2:.1f}" for a, b in zip(odd, even, strict=True)]
+        ped2.append(f"| {row['title']} | {' | '.join(cells)} |")
+    ped2.append("| Each frame given its clip's true label | | 94 | | 50 |")
+    text = _fill(ACCURACY_PAGE.read_text("utf-8"), "ucf-crime", "\n".join(ucf_crime))
+    return _fill(text, "ped2", "\n".join(ped2))
+
+
+def _fill(page: str, name: str, content: str) -> str:
+    block = f"<!-- {name} -->\n\n{content}\n\n<!-- end -->"
+    return re.sub(rf"<!-- {name} -->.*?<!-- end -->", block, page, flags=re.S)
 
 
 def _figure(value: float) -> str:

@@ -5,23 +5,31 @@ from collections.abc import Callable
 import numpy as np
 from jax import Array
 
-from vad_jax import parallel
-from vad_jax.families.recipe import Recipe
-from vad_jax.training.step import compile_steps, initial_state, sample, share
+from vad_jax import Examples, TrainState
+from vad_jax.parallel import devices
+from vad_jax.recipes.recipe import Recipe, Variables
+from vad_jax.training.layouts import OneRun
+
+
+def unpadded(inputs: np.ndarray, labels: np.ndarray) -> Examples:
+    return Examples(inputs, labels, np.ones(inputs.shape[:2], bool))
+
+
+def first_variables(recipe: Recipe, inputs: np.ndarray, labels: np.ndarray) -> Variables:
+    return TrainState.create(recipe, unpadded(inputs, labels)).variables
 
 
 def stepper(
-    recipe: Recipe, examples: np.ndarray, labels: np.ndarray, count: int
+    recipe: Recipe, inputs: np.ndarray, labels: np.ndarray, count: int
 ) -> Callable[[], Array]:
     """Each call takes `count` steps on examples that stay on the device, and gives their losses."""
-    update, steps = compile_steps(recipe), range(count)
-    state, resident = parallel.replicate((initial_state(recipe, examples, labels), examples))
-    index = sample(recipe, labels, steps)
-    shares = share(index, labels[index], steps)
+    examples = unpadded(inputs, labels)
+    layout = OneRun([recipe], [TrainState.create(recipe, examples)])
+    index, _ = layout.plan(labels, range(count))
+    arguments = layout.inputs(devices.replicate(examples), index, None)
 
     def call() -> Array:
-        nonlocal state
-        state, losses = update(state, resident, shares)
-        return losses
+        layout.state, terms = layout.update(layout.state, *arguments)
+        return terms["loss"]
 
     return call

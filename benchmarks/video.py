@@ -37,14 +37,14 @@ def extract(options: Options) -> Iterator[Row]:
     import av
     from av.video.reformatter import VideoReformatter
 
-    from vad_jax.features.extract import video_features
+    from vad_jax.data.extract import video_features
     from vad_jax.video.clips import Clips
     from vad_jax.video.decode import estimate_seconds
     from vad_jax.video.stream import read_clips
 
     size = frame_size(sources[0])
     source = max((x for x in sources if frame_size(x) == size), key=estimate_seconds)
-    clips, extractor = Clips().estimate([source]), FeatureExtractor(i3d.backbone())
+    clips, extractor = Clips(size, 16).estimate([source]), FeatureExtractor(i3d.backbone())
 
     def bare() -> None:
         reformatter = VideoReformatter()
@@ -54,7 +54,7 @@ def extract(options: Options) -> Iterator[Row]:
                 reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
     def ours(size: tuple[int, int]) -> Entry:
-        return Entry(lambda: deque(read_clips([source], size, Clips(), None), 0), clips)
+        return Entry(lambda: deque(read_clips([source], Clips(size, 16), None), 0), clips)
 
     work = f"{size[1]}×{size[0]} video to"
     entries = {"bare PyAV, one core": Entry(bare, clips), "vad_jax": ours(size)}

@@ -1,2 +1,2 @@
-# The recommended recipe. Its settings are the defaults of the family; see docs/recipes.md.
+# The recommended recipe. Its settings are the defaults of its class; see docs/recipes.md.
 family: top_k

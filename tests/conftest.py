@@ -1,13 +1,16 @@
+import functools
 import os
 import signal
 import threading
-from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
+
+from tests.own import write_files
+from vad_jax.training import layouts
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -57,7 +60,7 @@ def bags(tmp_path_factory):
 def server(tmp_path):
     """A folder, and the address at which it is served on loopback."""
     (folder := tmp_path / "served").mkdir()
-    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         yield folder, f"http://127.0.0.1:{http.server_port}"
@@ -69,3 +72,16 @@ def data():
     if "VAD_JAX_DATA" not in os.environ:
         pytest.skip("VAD_JAX_DATA is not set")
     return Path(os.environ["VAD_JAX_DATA"])
+
+
+@pytest.fixture(scope="session")
+def own(tmp_path_factory):
+    """A folder with mine.py and tubes.py."""
+    return write_files(tmp_path_factory.mktemp("own"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_each_recipe_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layouts, "_compile", functools.cache(layouts._compile))
+        yield

@@ -1,6 +1,7 @@
 """Small videos and datasets, made on the spot."""
 
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
+from vad_jax.backbones import convert
 from vad_jax.cli.main import main
 from vad_jax.video.clips import Clips
 from vad_jax.video.stream import Stack, collect, read_clips
@@ -86,7 +88,7 @@ def video(
 
 
 def decode(source, size=(32, 32)):
-    [(_, clips, timeline)] = collect(read_clips([source], size, Clips(), None), Stack)
+    [(_, clips, timeline)] = collect(read_clips([source], Clips(size, 16), None), Stack)
     return clips, timeline
 
 
@@ -143,6 +145,18 @@ def ucf_crime(root):
         "Normal_Videos_003_x264.mp4  Normal  -1  -1  -1  -1  \n"
     )
     return root
+
+
+def caffe2_checkpoint(weights):
+    """The bytes of a Caffe2 file with the tensors of a .pth file."""
+    import torch
+
+    tensors = {name: value.numpy() for name, value in torch.load(weights).items()}
+    blobs = {"lr": np.float32(0.1), "model_iter": 4, "conv1_w_momentum": np.zeros(1)}
+    for layer, _ in convert._layers(non_local=False):
+        names = zip(convert._caffe2_names(layer), convert._torch_names(layer), strict=True)
+        blobs |= {theirs: tensors[name] for theirs, name in names if name in tensors}
+    return pickle.dumps({"blobs": blobs})
 
 
 def spawn(*words, devices=1, before="", **environment):

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, approximations, cuts, live, random_split
-from tests import helpers
-from vad_jax.datasets import read
-from vad_jax.families.eadn import EADNRecipe
-from vad_jax.training.sweep import sweep
-from vad_jax.weights import download
+from benchmarks import accuracy, approximations, cuts, live, ped2, random_split, tables
+from tests import helpers, own
+from vad_jax import sweep
+from vad_jax.backbones import download
+from vad_jax.data import read
+from vad_jax.recipes.eadn import EADNRecipe
 
 pytestmark = pytest.mark.slow
 
@@ -39,16 +39,22 @@ def workspace(weights, tmp_path_factory):
             root / "footage" / ("normal", "fight")[n % 2] / f"{n}.mp4", helpers.noise(3, n)
         )
     helpers.video(root / "new.mp4", helpers.noise(20))
-    ped2 = helpers.ucsd(root / "ucsd")
+    ucsd = helpers.ucsd(root / "ucsd")
     helpers.ucf_crime(root / "ucf-crime")
     (root / "videos.csv").write_text("path,label,events\nnew.mp4,fight,3-9")
+    rows = [f"footage/{('normal', 'fight')[n % 2]}/{n}.mp4,{n % 2}," for n in range(6)]
+    rows = [row + ("train," if n < 4 else "test,") + "1-2" * (n % 2) for n, row in enumerate(rows)]
+    (root / "split.csv").write_text("\n".join(["path,label,split,events", *rows]))
     (root / "their-scores").mkdir()
     np.save(root / "their-scores/new.npy", np.linspace(0, 1, 20))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
+        patch.syspath_prepend(own.write_files(root))
+        patch.setattr(tables, "RESULTS", shutil.copytree(tables.RESULTS, root / "results"))
+        patch.setattr(tables, "ACCURACY_PAGE", Path(shutil.copy(tables.ACCURACY_PAGE, root)))
         patch.setattr(download, "fetch_kinetics", lambda name: weights)
         patch.setattr(download, "fetch_imagenet", lambda: weights)
-        patch.setattr(read, "fetch_dataset", lambda name: ped2)
+        patch.setattr(read, "fetch_dataset", lambda name: ucsd)
         patch.setattr("vad_jax.pipeline.public.fetch_dataset", read.fetch_dataset)
         patch.setattr("tensorflow_datasets.core.constants.DATA_DIR", str(root / "tfds"))
         patch.setenv("TFDS_DATA_DIR", str(root / "tfds"))
@@ -56,13 +62,12 @@ def workspace(weights, tmp_path_factory):
         yield root
 
 
-def quick_sweep(recipe, settings, *others):
-    return sweep(recipe, settings | {"steps": "2", "batch": "2"}, *others)
+def quick_sweep(*arguments, **settings):
+    return sweep(*arguments, **settings | {"steps": 2, "batch": 2})
 
 
 def run_accuracy(words):
     """On features alone, with both kinds of video in each half of the test set."""
-    page = Path(shutil.copy(accuracy.PAGE, "."))
     with pytest.MonkeyPatch.context() as patch, chdir(tempfile.mkdtemp(dir=".")):
         names = [f"{kind}{n}" for n in (1, 2, 3) for kind in ("Arson", "Normal")]
         names = [names[i] for i in (0, 1, 2, 4, 3, 5)]
@@ -74,12 +79,24 @@ def run_accuracy(words):
         Path("ucf-crime/Anomaly_Test.txt").write_text("\n".join(names[2:]))
         rows = [f"{name} 64 x {'3 9' if 'Arson' in name else '-1 -1'}" for name in names]
         Path("ucf-crime/Test_Annotation.txt").write_text("\n".join(rows))
-        patch.setattr(accuracy, "PAGE", ".." / page)
         patch.setattr(accuracy, "sweep", quick_sweep)
-        patch.setattr(accuracy, "SEEDS", dict.fromkeys(accuracy.ROWS, 2))
+        patch.setattr(accuracy, "ROWS", {x: (*accuracy.ROWS[x][:3], 2) for x in ("mil", "no_eq7")})
+        before = tables.accuracy("ucf-crime")
         accuracy.main(words)
-    assert page.read_text("utf-8").count("| odd |") == len(accuracy.ROWS)
-    assert page.read_bytes() != accuracy.PAGE.read_bytes()
+    after = tables.accuracy("ucf-crime")
+    assert [name for name in after if after[name] != before[name]] == ["mil", "no_eq7"]
+    assert tables.ACCURACY_PAGE.read_text("utf-8").count("| odd |") == len(after)
+
+
+def run_ped2(words):
+    for half in words[:2]:
+        shutil.copy("split.csv", half)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ped2, "sweep", quick_sweep)
+        patch.setattr(ped2, "RECIPES", {"eadn": {"seeds": 1, "frames": 1}})
+        before = tables.accuracy("ped2")
+        ped2.main(words)
+    assert tables.accuracy("ped2")["eadn_keyframe"] != before["eadn_keyframe"]
 
 
 def run_line(words):
@@ -92,6 +109,8 @@ def run_line(words):
             subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
         case ["python", "-m", "benchmarks.accuracy", *rest]:
             run_accuracy(rest)
+        case ["python", "-m", "benchmarks.ped2", *rest]:
+            run_ped2(rest)
         case _:
             assert not words or words[0] in ("export", "source")
 
@@ -123,9 +142,6 @@ def test_the_script_for_live_video(workspace, capsys):
 def test_the_script_for_approximate_modes(workspace, monkeypatch, capsys):
     monkeypatch.setattr(approximations, "MODES", [("center", "float32"), ("center", "bfloat16")])
     monkeypatch.setattr(approximations, "sweep", quick_sweep)
-    rows = [f"footage/{('normal', 'fight')[n % 2]}/{n}.mp4,{n % 2}," for n in range(6)]
-    rows = [row + ("train" if n < 4 else "test") for n, row in enumerate(rows)]
-    Path("split.csv").write_text("\n".join(["path,label,split", *rows]))
     approximations.main(["footage", "split.csv", "--out", "modes"])
     assert "| `center`, bfloat16 | 1.0000 |" in capsys.readouterr().out
 

@@ -2,19 +2,17 @@
 
 import faulthandler
 import os
-import pickle
 import shutil
 
 import numpy as np
 import pytest
 
 from tests import helpers
-from vad_jax import Detector, InputError, load_i3d
-from vad_jax.datasets.read import read_dataset
-from vad_jax.datasets.record import Video
-from vad_jax.features.stored import Features
-from vad_jax.runs.recipes import load_recipe, shipped
-from vad_jax.weights.formats import write_safetensors
+from vad_jax import Detector, InputError, load_i3d, save_i3d
+from vad_jax.data.read import read_dataset
+from vad_jax.data.record import Video
+from vad_jax.data.stored import Features
+from vad_jax.runs.settings import read_recipe, shipped
 
 COUNT = int(os.environ.get("VAD_JAX_MUTATIONS", 6))  # Of each kind of file.
 
@@ -40,10 +38,9 @@ def dataset(path):
     return [video.truth(video.frames or 100) for video in read_dataset(path)]
 
 
-def sample(kind, root):
+def sample(kind, root, weights):
     """A sound file, and the call that reads it."""
     frames, path = helpers.scene(12), root / f"v.{kind}"
-    arrays = {"conv1.weight": np.ones((4, 3, 2, 2), "f4"), "res2_0_w": np.ones(3, "f4")}
     match kind:
         case "mp4" | "mkv" | "ts" | "h264" | "avi" | "webm":
             codec = {"avi": "mjpeg", "webm": "libvpx-vp9"}.get(kind, "libx264")
@@ -63,22 +60,22 @@ def sample(kind, root):
         case "mat":
             return next(helpers.avenue(root).rglob("*.mat")), lambda: dataset(root)
         case "yaml":
-            return shutil.copyfile(shipped()["mil_paper"], path), lambda: load_recipe(path)
+            return shutil.copyfile(shipped()["mil_paper"], path), lambda: read_recipe(path).check()
         case "npy" | "txt":
             (np.save if kind == "npy" else np.savetxt)(path, np.ones((3, 4)))
             videos = [Video("v", root / "absent.mp4", "normal")]
             return path, lambda: Features([root], videos).of(videos)[0][0].load()
         case "pkl":
-            path.write_bytes(pickle.dumps({"blobs": arrays}, 3))
+            path.write_bytes(helpers.caffe2_checkpoint(weights))
         case "safetensors":
-            write_safetensors(path, arrays, {"non_local": False, "mean": [1] * 3, "std": [1] * 3})
+            save_i3d(path, *load_i3d(weights))
         case "pth":
-            torch = pytest.importorskip("torch")
-            torch.save({k: torch.from_numpy(x) for k, x in arrays.items()}, path)
+            shutil.copyfile(weights, path)
     return path, lambda: load_i3d(path)
 
 
 def refusals(path, read):
+    read()  # The sound file opens, so a refusal comes from the damage.
     sound, refused = path.read_bytes(), 0
     for seed in range(COUNT):
         path.write_bytes(mutate(sound, np.random.default_rng([seed, len(path.suffix)])))
@@ -96,8 +93,8 @@ KINDS = "mp4 mkv ts h264 avi webm png jpg tif csv annotation m mat yaml npy txt 
 
 
 @pytest.mark.parametrize("kind", KINDS.split())
-def test_a_damaged_file(kind, tmp_path):
-    assert refusals(*sample(kind, tmp_path)) > 0
+def test_a_damaged_file(kind, weights, tmp_path):
+    assert refusals(*sample(kind, tmp_path, weights)) > 0
 
 
 @pytest.mark.parametrize("name", ["config.yaml", "model.safetensors"])

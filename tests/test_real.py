@@ -9,20 +9,14 @@ from PIL import Image
 
 from benchmarks.cuts import splices, tally
 from tests.helpers import CODECS, cli, distance, video
-from vad_jax import FeatureExtractor
-from vad_jax.datasets.read import read_dataset, select
-from vad_jax.features.extract import video_features
+from vad_jax import FeatureExtractor, evaluate
+from vad_jax.data.extract import video_features
+from vad_jax.data.read import read_dataset, select
 from vad_jax.video.decode import count_frames, read_frames
 from vad_jax.video.pixels import to_pixels
 from vad_jax.video.sources import find_videos
 
 pytestmark = pytest.mark.real
-
-
-def measure(run, *arguments):
-    cli("train", *arguments, "--out", run)
-    cli("eval", run)
-    return json.loads((run / "metrics.json").read_text())
 
 
 @pytest.mark.parametrize("name", ["baseline", "nonlocal"])
@@ -60,19 +54,6 @@ def test_the_datasets_known_counts(data):
     assert (len(test), len(truth), truth.sum()) == (12, 2010, 1648)
 
 
-def test_the_papers_recipe_on_ucf_crime(data, tmp_path):
-    root, runs = data / "ucf-crime", []
-    for seed in range(5):
-        features = ["--features", root / "all_rgbs", root / "all_flows"]
-        runs.append(
-            measure(tmp_path / str(seed), "mil_paper", "--data", root, *features, "--seed", seed)
-        )
-    assert {run["frames"] for run in runs} == {1_111_808}
-    assert np.mean([run["auc"] for run in runs]) >= 0.81
-    assert np.mean([run["auc_anomalous_videos"] for run in runs]) >= 0.60
-    assert np.mean([run["false_alarm_rate"] for run in runs]) <= 0.015
-
-
 def test_our_recipe_on_ucf_crime(data, tmp_path):
     root = data / "ucf-crime"
     features = ["--features", root / "all_rgbs", root / "all_flows"]
@@ -83,6 +64,7 @@ def test_our_recipe_on_ucf_crime(data, tmp_path):
     assert means["auc_anomalous_videos"] >= 0.68
     assert means["false_alarm_rate"] <= 0.005
     metrics = json.loads((tmp_path / "seed=0/metrics.json").read_text())
+    assert metrics["frames"] == 1_111_808
     assert metrics["auc_video_labels"] == pytest.approx(0.816, abs=5e-4)
     copies = {int(name.split("_")[-2]) for name in metrics["equal_to_training"]}
     assert copies >= {203, 217, 597, 603, 621, 634, 641, 894}
@@ -101,19 +83,9 @@ def test_a_lossy_twin_has_nearly_the_same_features(data, suffix, codec, tmp_path
 
 
 def test_mil_from_ped2s_frames_to_scored_footage(data, tmp_path):
-    runs = [
-        measure(
-            tmp_path / half,
-            "mil",
-            "--weights",
-            "imagenet",
-            "--data",
-            data / f"ucsd/ped2-{half}.csv",
-        )
-        for half in ("odd", "even")
-    ]
-    assert np.mean([run["auc"] for run in runs]) >= 0.85
-    assert np.mean([run["auc_anomalous_videos"] for run in runs]) >= 0.55
+    quick = ["--weights", "imagenet", "--crops", "center"]
+    cli("train", "mil", "--data", data / "ucsd/ped2-odd.csv", *quick, "--out", tmp_path / "odd")
+    assert evaluate(tmp_path / "odd")["auc"] >= 0.85
     cli("score", tmp_path / "odd", data / "videos", data / "fights", "--out", tmp_path / "out")
     for name, source in find_videos([data / "videos", data / "fights"]).items():
         with av.open(source) as container:

@@ -1,4 +1,4 @@
-"""The one exception that a user is expected to mend."""
+"""The one exception for problems that a user can fix."""
 
 from collections.abc import Sequence
 

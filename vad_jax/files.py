@@ -5,15 +5,22 @@ import json
 import os
 import uuid
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from vad_jax.errors import InputError
 
+AnyPath = str | os.PathLike[str]
+
 MAX_TEXT_BYTES = 256 << 20
 MAX_LINES = 2_000_000
+
+
+def as_paths(paths: AnyPath | Iterable[AnyPath]) -> tuple[Path, ...]:
+    """One path or several."""
+    return (Path(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(Path, paths))
 
 
 def cache_folder(kind: str) -> Path:
@@ -106,15 +113,28 @@ def write_array(path: Path, array: Any) -> None:
         np.save(file, array, allow_pickle=False)
 
 
-def check_format(path: Path, found: object, known: int) -> None:
-    if found != known:
-        raise InputError(f"{path}: has format {found}, and this vad_jax reads {known}; upgrade it")
+def check_format(path: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(f"{path}: has format {found}, and this vad_jax reads {newest}; upgrade it")
 
 
-def refuse_foreign(path: Path, mark: bytes | None = None) -> None:
-    """Stops before overwriting a file that does not begin as ours do."""
-    if path.exists() and (mark is None or first_bytes(path, len(mark)) != mark):
-        raise InputError(f"{path}: not written by vad_jax; move it or choose another --out")
+def read_record(path: Path, key: str, results: Iterable[Path] = ()) -> list[dict[str, Any]]:
+    """The rows of the JSON file by which a command recognises its own output folder.
+
+    Every row of ours has `key`. Where there is no record, none of the `results` may exist yet.
+    """
+    with suppress(OSError, ValueError, TypeError):
+        record = json.loads(path.read_bytes())
+        rows = [record] if isinstance(record, dict) else record
+        if all(key in dict(row) for row in rows):
+            return rows
+    refuse_existing(path, *results)
+    return []
+
+
+def refuse_existing(*paths: Path) -> None:
+    for path in filter(Path.exists, paths):
+        raise InputError(f"{path}: not written by this command; move it or choose another folder")
 
 
 def first_bytes(path: Path, size: int) -> bytes:

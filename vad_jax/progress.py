@@ -1,4 +1,4 @@
-"""Progress bars and messages, on standard error."""
+"""Results on standard output, and progress bars and messages on standard error."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -6,6 +6,11 @@ from contextlib import contextmanager
 
 LOG_SECONDS = 30
 quiet = False  # On every host but the first.
+
+
+def show(result: str) -> None:
+    if not quiet:
+        print(result, flush=True)
 
 
 def say(message: str) -> None:

@@ -1,3 +1,4 @@
+import re
 import tomllib
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 import vad_jax
 from tests.helpers import cli, finish, noise, python, spawn, video
 from vad_jax.cli.street import render_dataset
-from vad_jax.datasets.read import read_dataset
+from vad_jax.data.read import read_dataset
 from vad_jax.video.decode import count_frames
 
 
@@ -34,6 +35,10 @@ def test_the_wheel_lists_every_package():
     ("line", "message"),
     [
         ("train mil --data d --out o --stpes 3", "did you mean steps"),
+        ("train mil --data d --out o 3", "unknown argument 3"),
+        ("train absent.py:A --data d --out o", "No such file"),
+        ("train json:loads --data d --out o", "not a subclass"),
+        ("extract --out o", "no video given"),
         ("train mill --data d --out o", "one of eadn, mil"),
         ("train mil --data d --out o", "d: no such manifest"),
         ("extract v.mp4 --out o", "v.mp4: no such file"),
@@ -47,6 +52,12 @@ def test_a_mistake_is_one_line(line, message, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match=f"^vad-jax: .*{message}.*$"):
         cli(*line.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_the_library_names_no_flag():
+    for file in Path(vad_jax.__file__).parent.rglob("*.py"):
+        if file.parent.name != "cli":
+            assert not re.findall(r"--[a-z]+", file.read_text("utf-8")), file
 
 
 def test_the_version(capsys):

@@ -10,8 +10,7 @@ from scipy.optimize import brentq
 from sklearn.metrics import average_precision_score, recall_score, roc_auc_score, roc_curve
 
 from vad_jax import InputError
-from vad_jax.datasets.numbering import spans_of
-from vad_jax.datasets.record import Video
+from vad_jax.data.record import Video, spans_of
 from vad_jax.evaluation import bootstrap
 from vad_jax.evaluation.bootstrap import NAMES, weighted_metrics
 from vad_jax.evaluation.calibration import alarm_threshold, calibrate
@@ -165,12 +164,13 @@ def test_events_name_their_class_and_are_written_from_1(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["v.csv", "events.json", "metrics.json", "scores/v.npy", "figures/roc.pdf"]
+    "name",
+    ["v.csv", "events.json", "metrics.json", "scores/v.npy", "figures/roc.pdf", "report.html"],
 )
 def test_the_users_own_files_are_not_overwritten(name, tmp_path):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("frame,time,score,notes\n")
-    with pytest.raises(InputError, match="not written by vad_jax"):
+    with pytest.raises(InputError, match="not written by this command"):
         write_scores(tmp_path / "v.csv", SCORES[0], SCORES[0])
         write_events(tmp_path / "events.json", {})
         write_evaluation(tmp_path, {}, {"v": SCORES[0]})

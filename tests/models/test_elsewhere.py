@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import Mesh, PartitionSpec
 
 from tests.helpers import python
 from vad_jax.models import EADN, I3DResNet50, MILScorer, losses
@@ -40,14 +39,9 @@ def test_through_the_nnx_bridge(model, shape):
 def test_every_transformation_gives_the_same_values(model, shape):
     x = RNG.standard_normal(shape, np.float32)
     variables = jax.jit(model.init)(jax.random.key(0), x)
-    expected, mesh = jax.jit(model.apply)(variables, x), Mesh(jax.devices()[:1], ("d",))
-    specs = {"in_specs": (PartitionSpec(), PartitionSpec("d")), "out_specs": PartitionSpec("d")}
-    for found in [
-        jax.jit(jax.vmap(model.apply, (None, 0)))(variables, x[:, None])[:, 0],
-        jax.pmap(model.apply, in_axes=(None, 0))(variables, x[None])[0],
-        jax.jit(jax.shard_map(model.apply, mesh=mesh, **specs))(variables, x),
-    ]:
-        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+    expected = jax.jit(model.apply)(variables, x)
+    found = jax.jit(jax.vmap(model.apply, (None, 0)))(variables, x[:, None])[:, 0]
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
     def total(x):
         return model.apply(variables, x).sum()
@@ -56,6 +50,24 @@ def test_every_transformation_gives_the_same_values(model, shape):
     assert jnp.vdot(jax.jit(jax.grad(total))(x), x) == pytest.approx(float(forward), 1e-2)
     narrow = jax.eval_shape(model.clone(dtype=jnp.bfloat16).apply, variables, x)
     assert (narrow.shape, narrow.dtype) == (expected.shape, jnp.float32)
+
+
+@MODELS
+def test_pmap_and_shard_map_split_a_batch_over_two_devices(model, shape):
+    code = f"""
+import jax, numpy as np, vad_jax.models
+from jax.sharding import Mesh, PartitionSpec as P
+model = vad_jax.models.{type(model).__name__}()
+x = np.random.default_rng(0).standard_normal({shape}, np.float32)
+variables, mesh = jax.jit(model.init)(jax.random.key(0), x), Mesh(jax.devices(), ("d",))
+expected = jax.jit(model.apply)(variables, x)
+sharded = jax.shard_map(model.apply, mesh=mesh, in_specs=(P(), P("d")), out_specs=P("d"))
+mapped = jax.pmap(model.apply, in_axes=(None, 0))
+for found in jax.jit(sharded)(variables, x), mapped(variables, x[:, None]):
+    np.testing.assert_allclose(np.reshape(found, expected.shape), expected, rtol=1e-3, atol=1e-4)
+    print(len(found.sharding.device_set))
+"""
+    assert python(code, JAX_NUM_CPU_DEVICES="2").split() == ["2", "2"]
 
 
 def test_i3d_gives_each_stages_map():

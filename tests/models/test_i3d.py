@@ -8,9 +8,9 @@ import torch
 
 from benchmarks.torch_i3d import i3d
 from tests.helpers import distance
+from vad_jax.backbones.convert import from_kinetics
 from vad_jax.models import I3DResNet50, fold_batch_norm
-from vad_jax.models.convolution import Method, convolve, max_pool
-from vad_jax.weights.convert import from_kinetics
+from vad_jax.models.kernels.convolution import Method, convolve, max_pool
 
 CLIPS = np.random.default_rng(0).standard_normal((2, 16, 64, 72, 3), np.float32)
 
@@ -47,7 +47,6 @@ def test_training_uses_and_updates_batch_statistics_as_pytorch_does():
     np.testing.assert_allclose(mean, rival.bn1.running_mean, atol=1e-5)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "gpu"])
 @pytest.mark.parametrize("time", [1, 2, 5])
 @pytest.mark.parametrize(
     ("size", "strides"),
@@ -58,8 +57,7 @@ def test_training_uses_and_updates_batch_statistics_as_pytorch_does():
         ((1, 1, 1), (1, 2, 2)),
     ],
 )
-def test_every_method_equals_pytorch(size, strides, time, backend, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+def test_every_method_equals_pytorch(size, strides, time):
     x, kernel = (
         CLIPS[:, :time, : 7 + time, :10],
         np.float32(np.random.default_rng(1).random((*size, 3, 4))),

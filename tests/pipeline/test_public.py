@@ -8,8 +8,8 @@ import tensorflow_datasets as tfds
 import vad_jax.pipeline.public  # noqa: F401
 from tests import helpers
 from vad_jax import InputError
-from vad_jax.datasets.public import PUBLIC
-from vad_jax.datasets.read import read_dataset
+from vad_jax.data.public import PUBLIC
+from vad_jax.data.read import read_dataset
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers import cli, decode, numbered, scene, video
 from vad_jax.report.page import track
-from vad_jax.report.render import render
+from vad_jax.report.render import render_video
 
 NAMES = ["<img src=x onerror=alert(1)>", "=1+1", "a #b?c%20 \"é\" 'd'"]
 
@@ -70,7 +70,7 @@ def test_a_one_frame_peak_shows_on_a_long_curve(tmp_path):
 
 def test_the_rendered_video_has_the_picture_above_its_curve(tmp_path):
     source, scores = video(tmp_path / "v.mp4", 20 * numbered(10), 10), np.repeat([0.0, 1.0], 5)
-    render(tmp_path / "out.mp4", track("v", source, scores, np.arange(11) / 10), scores)
+    render_video(tmp_path / "out.mp4", track("v", source, scores, np.arange(11) / 10), scores)
     clips, timeline = decode(tmp_path / "out.mp4", (736, 640))
     frames = np.concatenate(clips)[: timeline.length].astype(int)
     np.testing.assert_allclose(frames[:, 300, 300, 0], 20 * (np.arange(30) // 3), atol=3)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.helpers import cli
-from vad_jax.weights.formats import write_safetensors
+from vad_jax.backbones.formats import write_safetensors
 
 # A run of format 1 with none of the optional settings and files.
 CONFIG = """format: 1

@@ -80,7 +80,7 @@ def test_bad_videos_are_named_after_the_good_ones_finish(tmp_path):
     sources = [tmp_path / n for n in ("cut.mp4", "empty.mp4", "list.mp4", "frames", "good.mp4")]
     finished = []
     with pytest.raises(InputError) as error:
-        for index, _, _ in collect(read_clips(sources, (8, 8), Clips(), None), Stack):
+        for index, _, _ in collect(read_clips(sources, Clips((8, 8), 16), None), Stack):
             finished.append(index)
     assert finished == [4]
     for part in (
@@ -104,7 +104,7 @@ def test_a_program_can_end_in_the_middle_of_a_video(tmp_path):
     code = """
 import pathlib, sys
 from vad_jax.video.stream import Clips, read_clips
-clips = read_clips([pathlib.Path(sys.argv[1])], (8, 8), Clips(), None)
+clips = read_clips([pathlib.Path(sys.argv[1])], Clips((8, 8), 16), None)
 print(next(clips)[0])
 """
     assert python(code, video(tmp_path / "v.mp4", numbered(250))) == "0\n"
@@ -112,7 +112,7 @@ print(next(clips)[0])
 
 def test_leaving_early_leaves_no_thread(tmp_path):
     before = threading.active_count()
-    clips = read_clips([video(tmp_path / "v.mp4", numbered(250))] * 5, (8, 8), Clips(), None)
+    clips = read_clips([video(tmp_path / "v.mp4", numbered(250))] * 5, Clips((8, 8), 16), None)
     next(clips)
     clips.close()
     assert threading.active_count() <= before + 1  # tqdm keeps one for the whole process.

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vad_jax.video.clips import Windows
+from vad_jax.video.clips import Clips, Windows
 from vad_jax.video.timeline import MAX_REPEATS, Timeline
 
 
@@ -23,4 +23,11 @@ def test_windows_surround_their_centres(count, length, data):
     expected = [
         np.clip(np.arange(length) + c - length // 2, 0, count - 1).tolist() for c in centres
     ]
-    assert list(Windows([centres], length)(0, iter(range(count)))) == expected
+    assert list(Windows((8, 8), length, [centres])(0, iter(range(count)))) == expected
+
+
+@given(st.integers(1, 70), st.integers(1, 8), st.integers(1, 4))
+def test_clips_take_every_strideth_frame_and_repeat_the_last(count, frames, stride):
+    starts = range(0, count, frames * stride)
+    expected = [np.minimum(x + stride * np.arange(frames), count - 1).tolist() for x in starts]
+    assert list(Clips((8, 8), frames, stride)(0, range(count))) == expected

@@ -1,193 +1,241 @@
-"""What each command does. Each imports what it needs when it runs."""
+"""The commands and their arguments. Nothing here imports JAX, so `--help` answers at once."""
 
-import os
-import re
-from collections.abc import Mapping, Sequence
-from functools import partial
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
-import jax
-import numpy as np
+from tyro.conf import Positional, arg
 
-from vad_jax import hosts, parallel
+import vad_jax
+from vad_jax.cli.printing import follow, show_metrics, show_summary
 from vad_jax.errors import InputError
-from vad_jax.families.eadn import Mode
-from vad_jax.features.extractor import FeatureExtractor, Precision
-from vad_jax.files import cache_folder
-from vad_jax.models.crops import Crops
-from vad_jax.progress import counted
-from vad_jax.video.sources import find_videos
+from vad_jax.progress import counted, show
+from vad_jax.user_code import import_object
 
 
-def keep_compiled_programs() -> None:
-    """Saves an accelerator's autotuning between commands. On CPUs it has bugs (jax#38445)."""
-    if not parallel.on_cpu() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+def _named(metavar: str) -> Any:
+    return arg(metavar=metavar, help_behavior_hint="")
 
 
-def show(text: str) -> None:
-    if hosts.first():
-        print(text, flush=True)
+Run = Annotated[Positional[Path], arg(metavar="RUN")]
+Videos = Annotated[Positional[tuple[Path, ...]], _named("PATH...")]
+Folder = Annotated[Path, arg(metavar="DIR")]
+Folders = Annotated[tuple[Path, ...], _named("DIR...")]
+Mode = Annotated[Literal["dense", "keyframe"] | None, _named("{dense,keyframe}")]
 
 
-def extract(
-    paths: Sequence[Path],
-    out: Path,
-    weights: str,
-    crops: Crops,
-    precision: Precision | None,
-    shard: str,
-) -> None:
-    from vad_jax.features.extract import extract_files, plan
-    from vad_jax.video.shards import own_share
-
-    part = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard)
-    if not part or not 1 <= int(part[1]) <= int(part[2]):
-        raise InputError(f"shard is {shard!r}; write I/N with I from 1 to N, such as 2/8")
-    found = [(out / f"{name}.npy", source) for name, source in find_videos(paths).items()]
-    own = own_share([source for _, source in found], int(part[1]) - 1, int(part[2]))
-    out.mkdir(parents=True, exist_ok=True)
-
-    def work() -> dict[str, np.ndarray]:
-        backbone, extraction = plan(weights, crops)
-        extractor = partial(FeatureExtractor, backbone, crops, precision)
-        count = extract_files(dict(found[i] for i in own), extraction, extractor)
-        return {str(hosts.index()): np.array(count)}
-
-    show(f"extracted {sum(hosts.together(work).values())} of {len(found)} videos to {out}")
+class Command(ABC):
+    @abstractmethod
+    def execute(self) -> None: ...
 
 
-def train(
-    recipe: str,
-    data: str | Path,
-    out: Path,
-    features: Sequence[Path],
-    settings: Mapping[str, str],
-    profile: bool = False,
-) -> None:
-    from vad_jax.runs.recipes import load_recipe
-    from vad_jax.training.train import train
-
-    _check_settings(features, settings)
-    train({out: load_recipe(recipe, settings)}, data, features, profile)
-    show(f"the run is in {out}")
+@dataclass(kw_only=True)
+class OnHosts(Command):
+    coordinator: Annotated[str | None, _named("HOST:PORT")] = None
+    """For a job on several hosts, the first one's address. SLURM and Open MPI need none."""
+    processes: Annotated[int | None, _named("N")] = None
+    """How many hosts there are."""
+    process_id: Annotated[int | None, _named("I")] = None
+    """Which of them this is, from 0."""
 
 
-def sweep(
-    recipe: str,
-    data: str,
-    out: Path,
-    features: Sequence[Path],
-    seeds: int,
-    settings: Mapping[str, str],
-) -> None:
-    from vad_jax.training.sweep import sweep
+@dataclass(kw_only=True)
+class OpensRun(Command):
+    recipe: Annotated[str | None, _named("FILE.py:Class")] = None
+    """The class of a run that was trained with a recipe of your own."""
+    backbone: Annotated[str | None, _named("FILE.py:NAME")] = None
+    """The backbone, or its module's class, of a run that was trained with one of your own."""
 
-    _check_settings(features, settings)
-    for point in sweep(recipe, settings, seeds, data, out, features):
-        varied = ", ".join(f"{name} {value}" for name, value in point["settings"].items())
-        outcome = f"{seeds} seeds, by {point['level']}" if point["level"] else "diverged"
-        show(f"{varied or recipe}: {outcome}")
-        for name, spread in point["metrics"].items():
-            parts = [x for x in (spread or {}).values() if x is not None] or [None]
-            show(f"  {name:<28}{' ± '.join(map(_figure, parts))}")
-    show(f"the runs and summary.json are in {out}")
+    def open(self, run: Path) -> "vad_jax.Run":
+        if self.backbone:
+            import_object(self.backbone)
+        return vad_jax.Run.load(run, self.recipe)
 
 
-def _check_settings(features: Sequence[Path], settings: Mapping[str, str]) -> None:
-    if features and {"weights", "crops"} & set(settings):
-        raise InputError("--features are used as they were made; leave out --weights and --crops")
+@dataclass(kw_only=True)
+class Trains(OnHosts):
+    recipe: Annotated[Positional[str], arg(metavar="RECIPE")]
+    """mil, mil_paper, sultani, eadn, a YAML file, FILE.py:Class or module:Class."""
+    data: Annotated[str, arg(metavar="DATA")]
+    """A manifest, a folder of class folders, a public dataset's root, or ucsd_ped1, ucsd_ped2 or
+    cuhk_avenue, which are downloaded."""
+    out: Folder
+    """The folder for the results."""
+    features: Folders = ()
+    """Folders of ready-made features, joined along the channels."""
+
+    def configure(self, words: list[str]) -> None:
+        """Reads the recipe, and its settings from the words that are left."""
+        from vad_jax.cli.settings import parse_settings
+
+        self.draft, self.settings = parse_settings(self.recipe, words)
 
 
-def evaluate(
-    run: Path | None,
-    scores: Path | None = None,
-    data: str | None = None,
-    features: Sequence[Path] = (),
-    out: Path | None = None,
-    mode: Mode | None = None,
-) -> None:
-    from vad_jax.training.evaluate import evaluate, evaluate_scores
+@dataclass(kw_only=True)
+class Demo(Command):
+    """Render a small set of videos, then train, evaluate and score on them."""
 
-    if run and not scores:
-        metrics = evaluate(run, data, features, out := out or run, mode)
-    elif scores and data and out and not (run or features or mode):
-        metrics = evaluate_scores(scores, data, out)
-    else:
-        raise InputError("give a run, or else --scores DIR --data DATA --out DIR")
-    intervals = metrics.pop("intervals")
-    for name, value in metrics.items():
-        if isinstance(value, dict):
-            rows = [f"  {key:<27} {_figure(x)}" for key, x in value.items()]
-            show("\n".join([name if rows else f"{name:<30}none", *rows]))
+    out: Folder = Path("demo")
+    """The folder for the videos, the run and the scores."""
+
+    def execute(self) -> None:
+        from vad_jax.cli.street import render_dataset
+
+        show("The demo's footage is generated: its figures say nothing of accuracy on real video.")
+        manifest, unseen = render_dataset(self.out / "videos")
+        run = vad_jax.train("mil", manifest, self.out / "run", weights="imagenet", crops="center")
+        Eval(run=run.folder).execute()
+        Score(run=run.folder, paths=(unseen,), out=self.out / "scored").execute()
+
+
+@dataclass(kw_only=True)
+class Extract(OnHosts):
+    """Write the features [clips, crops, channels] of each video."""
+
+    paths: Videos
+    """Video files, folders of numbered frames, or trees of either."""
+    out: Folder
+    """The folder for the features. What is already there and up to date is skipped."""
+    weights: Annotated[str, arg(metavar="W")] = "kinetics"
+    """kinetics, kinetics-nonlocal, imagenet, a file, or FILE.py:NAME."""
+    crops: Literal["ten", "center", "dense"] = "ten"
+    """dense approximates ten, with less work."""
+    precision: Annotated[Literal["float32", "bfloat16"] | None, _named("{float32,bfloat16}")] = None
+    """By default, bfloat16 on devices that have it natively."""
+    shard: Annotated[str, arg(metavar="I/N")] = "1/1"
+    """Extract only the Ith, from 1, of N parts with about as many frames each."""
+
+    def execute(self) -> None:
+        how = self.weights, self.crops, self.precision
+        written = vad_jax.extract(self.paths, self.out, *how, self.shard)
+        show(f"extracted {sum(written.values())} of {len(written)} videos to {self.out}")
+
+
+@dataclass(kw_only=True)
+class Train(Trains):
+    """Train a detector, or continue an unfinished run.
+
+    Any setting can follow as an option, such as --steps 2000. `train RECIPE --help` lists them.
+    """
+
+    profile: bool = False
+    """Write a JAX trace of the first steps, for TensorBoard."""
+
+    def execute(self) -> None:
+        vad_jax.train(self.draft, self.data, self.out, self.features, self.profile, **self.settings)
+        show(f"the run is in {self.out}")
+
+
+@dataclass(kw_only=True)
+class Sweep(Trains):
+    """Train and evaluate seeds × a grid of settings.
+
+    Settings follow as for train. Separate a setting's values with commas: --dropout 0.3,0.5.
+    """
+
+    seeds: int = 5
+    """How many seeds each setting gets."""
+
+    def execute(self) -> None:
+        grid = {
+            k: [x.strip() for x in text.split(",")]
+            for k, text in self.settings.items()
+            if "," in text
+        }
+        fixed = {name: text for name, text in self.settings.items() if name not in grid}
+        summary = vad_jax.sweep(
+            self.draft, self.data, self.out, self.features, self.seeds, grid, **fixed
+        )
+        show_summary(summary, self.recipe)
+        show(f"the runs and summary.json are in {self.out}")
+
+
+@dataclass(kw_only=True)
+class Eval(OpensRun, OnHosts):
+    """Write the metrics, frame scores and report of a run, or of another tool's scores."""
+
+    run: Annotated[Positional[Path | None], _named("RUN")] = None
+    """The folder that train wrote."""
+    scores: Annotated[Path | None, _named("DIR")] = None
+    """In place of a run: a folder of scores per frame, clip or segment. Needs --data and --out."""
+    data: Annotated[str | None, _named("DATA")] = None
+    """Other data than the run's own. It needs --out."""
+    features: Folders = ()
+    """Other folders of features than the run's own. They need --out."""
+    out: Annotated[Path | None, _named("DIR")] = None
+    """The folder for the results, if not the run's."""
+    mode: Mode = None
+    """For an EADN run, another mode than its own. It needs --out."""
+
+    def execute(self) -> None:
+        if self.run and not self.scores:
+            out = self.out or self.run
+            metrics = vad_jax.evaluate(
+                self.open(self.run), self.data, self.features, out, self.mode
+            )
+        elif (
+            self.scores and self.data and self.out and not (self.run or self.features or self.mode)
+        ):
+            metrics = vad_jax.evaluate_scores(self.scores, self.data, out := self.out)
         else:
-            bounds = intervals.get(name) and "  (95%: {:.4f} to {:.4f})".format(*intervals[name])
-            show(f"{name:<30}{_figure(value)}{bounds or ''}")
-    show(f"the report is {out / 'report.html'}")
+            raise InputError("give a run, or else --scores DIR --data DATA --out DIR")
+        show_metrics(metrics)
+        show(f"the report is {out / 'report.html'}")
 
 
-def _figure(value: object) -> str:
-    return "undefined" if value is None else f"{value:.4f}" if type(value) is float else str(value)
+@dataclass(kw_only=True)
+class Score(OpensRun):
+    """Write a score for each frame of each video, and the events found."""
+
+    run: Run
+    """The folder that train wrote."""
+    paths: Videos
+    """Video files, folders of numbered frames, or trees of either."""
+    out: Folder
+    """The folder for the tables, events.json and report.html."""
+    render: bool = False
+    """Also write each video with its score drawn under the picture."""
+    mode: Mode = None
+    """For an EADN run: a window per frame, or per keyframe as in the paper."""
+
+    def execute(self) -> None:
+        detector = vad_jax.Detector(self.open(self.run), self.mode)
+        events = vad_jax.score(detector, self.paths, self.out, self.render)
+        count = counted(sum(map(len, events.values())), "event")
+        show(
+            f"scored {counted(len(events), 'video')}, with {count}; see {self.out / 'report.html'}"
+        )
 
 
-def score(
-    run: Path, paths: Sequence[Path], out: Path, render: bool = False, mode: Mode | None = None
-) -> None:
-    from vad_jax.detector import Detector
-    from vad_jax.evaluation.tables import claim_names, write_events, write_scores
-    from vad_jax.report import page
-    from vad_jax.report.render import render as render_video
+@dataclass(kw_only=True)
+class Shots(Command):
+    """Write a video's shots, its keyframes, and a plot of the differences between frames."""
 
-    detector, sources = Detector.load(run, mode), find_videos(paths)
-    names, tracks, rendered = list(sources), {}, out / "rendered"
-    page.check_free(out)
-    if (out / "metrics.json").exists():
-        raise InputError(f"{out}: holds an evaluation and its report; choose another --out")
-    if render and any(s.resolve().is_relative_to(rendered.resolve()) for s in sources.values()):
-        raise InputError(f"{rendered}: holds videos that are to be scored; choose another --out")
-    claim_names(out, sources, ["rendered/{}.mp4"] if render else [])
-    try:
-        for index, found in detector.score_many(list(sources.values()), progress=True):
-            name, edges = names[index], np.append(found.times, found.duration)
-            write_scores(out / f"{name}.csv", found.times, found.scores)
-            tracks[name] = page.track(name, sources[name], found.scores, edges, found.events)
-            if render:
-                render_video(rendered / f"{name}.mp4", tracks[name], found.scores)
-    finally:  # A damaged video does not cost the others their events.
-        events = {name: [event for event, *_ in x.events] for name, x in tracks.items()}
-        if tracks:
-            write_events(out / "events.json", events)
-            page.write_report(out, run.resolve().name, [tracks[name] for name in sorted(tracks)])
-    count = counted(sum(map(len, events.values())), "event")
-    show(f"scored {counted(len(events), 'video')}, with {count}; see {out / page.REPORT}")
+    path: Positional[Path]
+    """A video file, a folder of numbered frames, or a tree of either."""
+    out: Folder
+    """The folder for the results. A tree gets one below it for each video."""
+
+    def execute(self) -> None:
+        from vad_jax.report.shot_files import write_all_shots
+
+        for folder, found in write_all_shots(self.path, self.out):
+            counts = counted(len(found.shots), "shot"), counted(len(found.keyframes), "keyframe")
+            show(f"{folder}: {', '.join(counts)}")
 
 
-def watch(run: Path, source: str) -> None:
-    from vad_jax.cli.monitor import follow
-    from vad_jax.detector import Detector
+@dataclass(kw_only=True)
+class Watch(OpensRun):
+    """Follow live footage, and print a JSON line when an event starts and when it ends."""
 
-    follow(Detector.load(run).watch(source))
+    run: Run
+    """The folder that train wrote."""
+    source: Annotated[Positional[str], arg(metavar="SOURCE")]
+    """An RTSP or HTTP address, a camera such as /dev/video0, or a file to play at its own speed."""
 
-
-def shots(path: Path, out: Path) -> None:
-    from vad_jax.report.shot_files import write_shots
-    from vad_jax.video.shots import find_shots
-
-    videos = find_videos([path])
-    names, sources = list(videos), list(videos.values())
-    for index, found, _ in find_shots(sources, "shots"):
-        folder = out if sources == [path] else out / names[index]
-        write_shots(folder, sources[index], found)
-        counts = counted(len(found.shots), "shot"), counted(len(found.keyframes), "keyframe")
-        show(f"{folder}: {', '.join(counts)}")
+    def execute(self) -> None:
+        follow(vad_jax.Detector(self.open(self.run)).watch(self.source))
 
 
-def demo(out: Path) -> None:
-    from vad_jax.cli.street import render_dataset
-
-    show("The demo's footage is generated: its figures say nothing of accuracy on real video.")
-    manifest, unseen = render_dataset(out / "videos")
-    settings = {"weights": "imagenet", "crops": "center"}
-    train("mil", manifest, out / "run", (), settings)
-    evaluate(out / "run")
-    score(out / "run", [unseen], out / "scored")
+AnyCommand = Demo | Extract | Train | Sweep | Eval | Score | Shots | Watch

@@ -13,31 +13,36 @@ from typing import Any, NoReturn
 
 import tyro
 
-from vad_jax.cli.arguments import Command, Extract, Score, Sweep, Train
+from vad_jax import progress
+from vad_jax.cli.commands import AnyCommand, Command, OnHosts, Trains
 from vad_jax.errors import InputError
+from vad_jax.files import cache_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     sys.unraisablehook = _unraisable
-    if arguments == ["--version"]:
-        return print(version("vad-jax"))
     try:
+        match arguments:
+            case ["--version"]:
+                return print(version("vad-jax"))
+            case ["train" | "sweep" as verb, recipe, *_, "--help" | "-h"] if recipe[0] != "-":
+                from vad_jax.cli.settings import show_settings
+
+                show_settings(verb, recipe)
         command, rest = tyro.cli(
-            Command,
+            AnyCommand,
             prog="vad-jax",
             description="Video anomaly detection in JAX.",
             args=arguments,
             return_unknown_args=True,
         )
-        if rest and not isinstance(command, Train | Sweep):
+        if rest and not isinstance(command, Trains):
             raise InputError(f"unknown argument {rest[0]}; see vad-jax {arguments[0]} --help")
-        if isinstance(command, Extract | Score) and not command.paths:
-            raise InputError("no video given; name a file or a folder")
-        _run(command, _settings(rest))
+        _run(command, rest)
     except KeyboardInterrupt:
         _quit(128 + signal.SIGINT)
-    except BrokenPipeError:  # Whoever read the output has seen enough.
+    except BrokenPipeError:  # The reader of the output has closed it.
         _quit(141)
     except (InputError, OSError) as error:
         sys.exit(f"vad-jax: {_without_addresses(str(error), arguments)}")
@@ -65,35 +70,23 @@ def _without_addresses(message: str, arguments: Sequence[str]) -> str:
     return message
 
 
-def _settings(words: Sequence[str]) -> dict[str, str]:
-    """`--hidden 64 8 --standardise` as {"hidden": "64 8", "standardise": "true"}."""
-    settings: dict[str, list[str]] = {}
-    for word in words:
-        if word.startswith("--"):
-            name, *values = word[2:].split("=", 1)
-            settings[name.replace("-", "_")] = values
-        elif settings:
-            values.append(word)
-        else:
-            raise InputError(f"unknown argument {word}; see vad-jax train --help")
-    return {name: " ".join(values) or "true" for name, values in settings.items()}
+def _run(command: Command, settings: list[str]) -> None:
+    import jax
 
-
-def _run(command: Command, settings: dict[str, str]) -> None:
-    from vad_jax import hosts, progress
-    from vad_jax.cli import commands
+    from vad_jax.parallel import devices, hosts
 
     logging.getLogger("absl").disabled = True  # Orbax logs the errors that it also raises.
-    warnings.filterwarnings("ignore", module="PIL")  # Of metadata that we do not use.
-    options = dict(vars(command))
-    if job := options.pop("hosts", None):
-        hosts.join(**vars(job))
+    warnings.filterwarnings("ignore", module="PIL")  # About metadata that we do not use.
+    if isinstance(command, OnHosts):  # Before a user's file is run, since that may use JAX.
+        hosts.join(command.coordinator, command.processes, command.process_id)
         progress.quiet = not hosts.first()
-    if isinstance(command, Train | Sweep):
-        options["settings"] = settings
-    commands.keep_compiled_programs()
+    # This keeps an accelerator's autotuning between commands. On CPUs it has bugs (jax#38445).
+    if not devices.on_cpu() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+    if isinstance(command, Trains):
+        command.configure(settings)
     try:
-        getattr(commands, type(command).__name__.lower().replace("eval", "evaluate"))(**options)
+        command.execute()
     except (MemoryError, RuntimeError, ValueError) as error:
         cause = str(error).partition("\n")[0][:200]
         if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in cause:

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from vad_jax.datasets.numbering import to_numbers
-from vad_jax.datasets.record import Span
+from vad_jax.data.record import Span, to_numbers
 from vad_jax.files import write_text
 from vad_jax.video.encode import write_video
 

@@ -13,7 +13,7 @@ def alarm_threshold(normal: Sequence[np.ndarray], rate: float) -> float:
     """A threshold that at most `rate` of a normal video's frames reach, on average over videos.
 
     Videos count alike, so that one long, quiet video does not decide. Too little footage cannot
-    vouch for so low a rate: it may raise the threshold above the model's 0.5, but not lower it.
+    measure so low a rate: it may raise the threshold above the model's 0.5, but not lower it.
     """
     scores = np.concatenate(normal)
     weights = np.concatenate([np.full(len(x), 1 / len(x)) for x in normal])

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from vad_jax.datasets.numbering import spans_of
+from vad_jax.data.record import spans_of
 from vad_jax.video.timeline import MAX_SECONDS
 
 ALARM = 0.5

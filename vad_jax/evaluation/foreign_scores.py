@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from vad_jax.datasets.record import Video
+from vad_jax.data.matching import match_files
+from vad_jax.data.record import Video
+from vad_jax.data.stored import CLIP, fits, frames_per_clip, spread
 from vad_jax.errors import InputError, raise_all
 from vad_jax.evaluation.tables import HEADER
-from vad_jax.features.matching import match_files
-from vad_jax.features.segments import fits, frames_per_clip, spread
 from vad_jax.files import read_array, read_text
 from vad_jax.video.decode import count_frames
-from vad_jax.video.timeline import CLIP
 
 
 def read_scores(folder: Path, videos: Sequence[Video]) -> tuple[list[np.ndarray], str]:

@@ -12,7 +12,7 @@ from sklearn.metrics import (
     roc_curve,
 )
 
-from vad_jax.datasets.record import Video
+from vad_jax.data.record import Video
 from vad_jax.evaluation.bootstrap import crossing, intervals
 from vad_jax.evaluation.events import ALARM
 
@@ -53,7 +53,7 @@ def compute_metrics(videos: Sequence[Video], scores: Sequence[np.ndarray]) -> Me
         return _auc(truth[rows], score[rows])
 
     def alarms(rows: np.ndarray) -> float | None:
-        """Another tool's scores may be no probabilities, and 0.5 then means nothing."""
+        """Another tool's scores may not be probabilities, and 0.5 then means nothing."""
         defined = rows.any() and score.min() >= 0 and score.max() <= 1 + 1e-5
         return float((score[rows] >= ALARM).mean()) if defined else None
 
@@ -76,6 +76,16 @@ def compute_metrics(videos: Sequence[Video], scores: Sequence[np.ndarray]) -> Me
         "frames": sum(map(len, scores)),
         "videos": len(videos),
     }
+
+
+def validation_metrics(videos: Sequence[Video], scores: Sequence[np.ndarray]) -> dict[str, float]:
+    """By video, from each one's highest score, so no event is read. Undefined ones are left out."""
+    truth, peaks = np.array([v.anomalous for v in videos]), np.array([x.max() for x in scores])
+    metrics = {"normal_peak": peaks[~truth].mean()} if not truth.all() else {}
+    if _mixed(truth):
+        metrics["auc"] = roc_auc_score(truth, peaks)
+        metrics["average_precision"] = average_precision_score(truth, peaks)
+    return {name: float(value) for name, value in metrics.items()}
 
 
 def curves(table: Table) -> tuple[Curve, Curve] | None:

@@ -1,24 +1,23 @@
 """Scores and events as files that people read."""
 
-import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vad_jax.datasets.numbering import number, to_numbers
+from vad_jax.data.record import number, to_numbers
 from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError
 from vad_jax.evaluation.events import Event
-from vad_jax.files import atomic, refuse_foreign, write_array, write_json
+from vad_jax.files import atomic, first_bytes, read_record, refuse_existing, write_array, write_json
 
 HEADER = "frame,time,score\n"
 
 
 def write_scores(path: Path, times: np.ndarray, scores: np.ndarray) -> None:
-    refuse_foreign(path, HEADER.encode())
+    if path.exists() and first_bytes(path, len(HEADER)) != HEADER.encode():  # It may hold notes.
+        refuse_existing(path)
     with atomic(path) as partial, partial.open("w", newline="") as file:
         file.write(HEADER)
         for index, (time, score) in enumerate(zip(times, scores, strict=True)):
@@ -28,13 +27,11 @@ def write_scores(path: Path, times: np.ndarray, scores: np.ndarray) -> None:
 def write_evaluation(
     out: Path, metrics: Mapping[str, Any], scores: Mapping[str, np.ndarray]
 ) -> None:
-    """Replaces any earlier evaluation whole, so that no stale score stands beside the metrics."""
-    refuse_foreign(out / "metrics.json", b'{\n  "level": ')
+    """Replaces any earlier evaluation whole, so that no stale score stays beside the metrics."""
     files = {out / "scores" / f"{name}.npy": values for name, values in scores.items()}
     earlier = set(out.glob("scores/**/*.npy"))
-    if not (out / "metrics.json").exists():
-        for file in *earlier, out / "figures/roc.pdf", out / "figures/precision_recall.pdf":
-            refuse_foreign(file)
+    others = ("report.html", "figures/roc.pdf", "figures/precision_recall.pdf")
+    read_record(out / "metrics.json", "auc_per_class", [*earlier, *(out / x for x in others)])
     write_json(out / "metrics.json", metrics)
     for file in earlier - set(files):
         file.unlink()
@@ -42,32 +39,22 @@ def write_evaluation(
         write_array(file, values)
 
 
-def read_rows(path: Path, key: str) -> list[dict[str, Any]]:
-    """The rows of an earlier list of ours, which all have `key`; none if there is no file."""
-    with suppress(OSError, ValueError, TypeError):
-        rows = json.loads(path.read_bytes())
-        if isinstance(rows, list) and all(key in dict(row) for row in rows):
-            return rows
-    refuse_foreign(path)
-    return []
-
-
 def claim_names(out: Path, sources: Mapping[str, Path], others: Sequence[str]) -> None:
-    """Records whose results `out` holds, so that a namesake scored later does not replace them.
+    """Records whose scores `out` holds, so that another video of that name does not replace them.
 
     `others` are the further files that each video will get, with `{}` for its name.
     """
-    read_rows(out / "events.json", "peak")
-    rows = {row["video"]: row for row in read_rows(out / "sources.json", "content")}
+    read_record(out / "events.json", "peak")
+    record = read_record(out / "sources.json", "content", [out / "report.html"])
+    rows = {row["video"]: row for row in record}
     for name, source in sources.items():
         new = {"video": name, "source": str(source.resolve()), "content": sample_digest(source)}
         if name not in rows:
-            for other in others:
-                refuse_foreign(out / other.format(name))
+            refuse_existing(*(out / other.format(name) for other in others))
         elif all(rows[name][key] != new[key] for key in ("source", "content")):
             raise InputError(
                 f"{out}: holds the results of {rows[name]['source']}, which has the same name as "
-                f"{source}; choose another --out, or score a folder that holds both"
+                f"{source}; choose another output folder, or score a folder that holds both"
             )
         rows[name] = new
     write_json(out / "sources.json", list(rows.values()))
@@ -82,6 +69,6 @@ def event_row(event: Event) -> dict[str, Any]:
 
 def write_events(path: Path, events: Mapping[str, Sequence[Event]]) -> None:
     """Replaces these videos' events, and keeps those of others scored into the same folder."""
-    rows = [row for row in read_rows(path, "peak") if row["video"] not in events]
+    rows = [row for row in read_record(path, "peak") if row["video"] not in events]
     rows += [{"video": video} | event_row(x) for video, found in events.items() for x in found]
     write_json(path, sorted(rows, key=lambda row: row["video"]))

@@ -1,15 +1,20 @@
 """I3D-ResNet50: the 32×2 network of "Non-local Neural Networks" (Wang et al., 2018)."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from vad_jax.models.convolution import Method, Triple, convolve, fastest_method, max_pool
+from vad_jax.models.kernels.convolution import Method, Triple, convolve, fastest_method, max_pool
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 Variables = Mapping[str, Any]
 
@@ -108,7 +113,7 @@ class Stage(nn.Module):
 
 
 class I3DResNet50(nn.Module):
-    """Normalised clips [batch, time, height, width, 3] to float32 features [batch, 2048].
+    """Normalised clips to float32 features of 2,048 channels.
 
     Attributes:
         non_local: add the five non-local blocks.
@@ -130,13 +135,11 @@ class I3DResNet50(nn.Module):
     classes: int | None = None
 
     def setup(self) -> None:
-        # The training form is the one that gets differentiated, and a CPU's fastest stem is a
-        # loop, in which a convolution's gradient is ten times slower.
-        method = self.method or (fastest_method(self.dtype) if self.folded else "conv2d")
+        method = self.method or fastest_method(self.dtype, training=not self.folded)
         conv = partial(
             Conv, folded=self.folded, dtype=self.dtype, method=method, axis_name=self.axis_name
         )
-        # The stem has too few channels for patches to pay, or a narrow type on a CPU.
+        # The stem has too few channels to gain from patches, or from a narrow type on a CPU.
         stem = partial(conv, method="matmul", dtype=jnp.float32) if method == "patches" else conv
         self.conv1 = stem(64, (5, 7, 7), (2, 2, 2))
         self.stage1 = Stage(conv, 1, self.non_local)
@@ -145,7 +148,9 @@ class I3DResNet50(nn.Module):
         self.stage4 = Stage(conv, 4, self.non_local)
         self.head = nn.Dense(self.classes, dtype=self.dtype) if self.classes else None
 
-    def __call__(self, clips: Array, train: bool = False) -> Array:
+    def __call__(
+        self, clips: Float[Array, "batch time height width 3"], train: bool = False
+    ) -> Float[Array, "batch channels"]:
         x = self.stages(pool_stem(self.stem(clips, train)), train)
         features = x.mean((1, 2, 3), dtype=jnp.float32)
         return self.head(features).astype(jnp.float32) if self.head else features

@@ -1,16 +1,22 @@
 """The fully connected scorer of RTAD (§3.2)."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
 
 class MILScorer(nn.Module):
-    """Features [..., channels] to anomaly scores [...] between 0 and 1, or their `logits`.
+    """Features to anomaly scores between 0 and 1, or their `logits`.
 
     Only the first layer has a ReLU. The paper names one for the last layer too, but also puts
     scores between 0 and 1, which takes a sigmoid. With `train`, it needs a `dropout` key.
@@ -22,7 +28,9 @@ class MILScorer(nn.Module):
     kernel_init: nn.initializers.Initializer = nn.initializers.glorot_normal()
 
     @nn.compact
-    def __call__(self, x: Array, train: bool = False, logits: bool = False) -> Array:
+    def __call__(
+        self, x: Float[Array, "*rows channels"], train: bool = False, logits: bool = False
+    ) -> Float[Array, "*rows"]:
         dense = partial(nn.Dense, kernel_init=self.kernel_init, dtype=self.dtype)
         for layer, width in enumerate(self.hidden, start=1):
             x = dense(width, name=f"dense{layer}")(x)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from vad_jax.datasets.public import PUBLIC, fetch_dataset
-from vad_jax.datasets.read import read_dataset, select
-from vad_jax.datasets.record import Video
-from vad_jax.pipeline.ordering import ordered_key
+from vad_jax.data.public import PUBLIC, fetch_dataset
+from vad_jax.data.read import read_dataset, select
+from vad_jax.data.record import Video
+from vad_jax.pipeline import ordered_key
 from vad_jax.video.decode import count_frames, read_frames
 from vad_jax.video.pixels import to_pixels
 

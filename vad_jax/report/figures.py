@@ -9,22 +9,17 @@ from matplotlib.figure import Figure
 from vad_jax.evaluation.metrics import Curve, Metrics
 from vad_jax.files import atomic
 
+# Each figure's file name, title, axis labels, and its metric's short name and key.
+KINDS = [
+    ("roc", "ROC curve", "False positive rate", "True positive rate", "AUC", "auc"),
+    ("precision_recall", "Precision and recall", "Recall", "Precision", "AP", "average_precision"),
+]
+
 
 def write_curves(folder: Path, curves: tuple[Curve, Curve], metrics: Metrics) -> dict[str, bytes]:
     """Saves each curve as a PDF, and gives each as SVG, by its title."""
-    kinds = [
-        ("roc", "ROC curve", "False positive rate", "True positive rate", "AUC", "auc"),
-        (
-            "precision_recall",
-            "Precision and recall",
-            "Recall",
-            "Precision",
-            "AP",
-            "average_precision",
-        ),
-    ]
     pictures = {}
-    for (name, title, across, up, short, key), curve in zip(kinds, curves, strict=True):
+    for (name, title, across, up, short, key), curve in zip(KINDS, curves, strict=True):
         figure = Figure((3.4, 3.1), layout="constrained")
         axes = figure.subplots()
         style = "default" if name == "roc" else "steps-post"

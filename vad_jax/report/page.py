@@ -12,10 +12,9 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 from PIL import Image
 
-from vad_jax.datasets.numbering import to_numbers
-from vad_jax.datasets.record import Video
+from vad_jax.data.record import Video
 from vad_jax.evaluation.events import Event, find_events
-from vad_jax.files import refuse_foreign, write_text
+from vad_jax.files import write_text
 from vad_jax.progress import counted
 from vad_jax.video.decode import frame_near
 from vad_jax.video.pixels import to_pixels
@@ -30,7 +29,6 @@ PUBLISHED = (
     ("Sultani et al., on C3D features", "UCF-Crime", "75.41", ""),
     ("EADN, with no stated protocol", "UCF-Crime, Ped1, Ped2, Avenue", "98, 93, 97, 97", ""),
 )
-_MARK = b"<!doctype html>\n<!-- vad_jax -->"
 
 
 @dataclass(frozen=True)
@@ -73,10 +71,6 @@ def track(
     )
 
 
-def check_free(out: Path) -> None:
-    refuse_foreign(out / REPORT, _MARK)
-
-
 def write_report(
     out: Path,
     title: str,
@@ -84,20 +78,8 @@ def write_report(
     metrics: dict[str, object] | None = None,
     pictures: dict[str, bytes] | None = None,
 ) -> None:
-    check_free(out)
     found = [(n, t, *event) for n, t in enumerate(tracks) for event in t.events]
-    ranked = [
-        {
-            "track": n,
-            "name": t.name,
-            "event": event,
-            "frames": to_numbers((event.start, event.end)),
-            "timed": t.seconds is not None,
-            "place": start,
-            "thumbnail": _thumbnail(t.source, peak),
-        }
-        for n, t, event, start, peak in sorted(found, key=lambda row: -row[2].peak)[:RANKED]
-    ]
+    ranked = sorted(found, key=lambda row: -row[2].peak)[:RANKED]
     # Another tool's scores may lie outside 0 to 1.
     low = min(0.0, *(float(t.curve.min()) for t in tracks))
     high = max(1.0, *(float(t.curve.max()) for t in tracks))
@@ -109,7 +91,7 @@ def write_report(
         metrics=metrics,
         published=PUBLISHED,
         pictures=pictures or {},
-        ranked=ranked,
+        ranked=[(n, t, e, start, _thumbnail(t.source, peak)) for n, t, e, start, peak in ranked],
         events=len(found),
         points=POINTS,
         alarm=(low, high) == (0, 1),

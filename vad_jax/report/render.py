@@ -16,7 +16,7 @@ from vad_jax.video.timeline import resample
 WIDTH, STRIP = 640, 96
 
 
-def render(path: Path, track: Track, scores: np.ndarray) -> None:
+def render_video(path: Path, track: Track, scores: np.ndarray) -> None:
     """Writes an MP4 at 30 fps, 640 pixels wide."""
     write_video(path, _frames(track, scores))
 

@@ -1,27 +1,38 @@
 """What `vad-jax shots` writes: the list of shots, their keyframes and a plot."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from vad_jax.datasets.numbering import number, to_numbers
+from vad_jax.data.record import number, to_numbers
 from vad_jax.errors import InputError
-from vad_jax.evaluation.tables import read_rows
-from vad_jax.files import atomic, write_json
+from vad_jax.files import atomic, read_record, write_json
 from vad_jax.video.decode import read_frames
 from vad_jax.video.pixels import to_pixels
-from vad_jax.video.shots import Segmentation
+from vad_jax.video.shots import Segmentation, find_shots
+from vad_jax.video.sources import find_videos
 
 
-def write_shots(out: Path, source: Path, found: Segmentation) -> None:
+def write_all_shots(path: Path, out: Path) -> Iterator[tuple[Path, Segmentation]]:
+    """Each video's folder of results, and its shots, as it finishes."""
+    names, sources = zip(*find_videos([path]).items(), strict=True)
+    for index, found, _ in find_shots(sources, "shots"):
+        _write_shots(
+            folder := out if sources == (path,) else out / names[index], sources[index], found
+        )
+        yield folder, found
+
+
+def _write_shots(out: Path, source: Path, found: Segmentation) -> None:
     def picture(frame_number: int) -> Path:
         return out / "keyframes" / f"frame{frame_number:07}.jpg"
 
     if source.resolve() == (out / "keyframes").resolve():
-        raise InputError(f"{source}: its keyframes would overwrite it; choose another --out")
-    for shot in read_rows(out / "shots.json", "keyframes"):
+        raise InputError(f"{source}: its keyframes would overwrite it; choose another folder")
+    for shot in read_record(out / "shots.json", "keyframes"):
         for earlier in shot["keyframes"]:
             picture(earlier).unlink(missing_ok=True)
     keyframes = set(found.keyframes)

@@ -1,1 +1,1 @@
-"""Recipes, the run folder and checkpoints."""
+"""The run folder, and everything that writes or opens one."""

@@ -25,7 +25,7 @@ def restore_state(run: Path, fresh: Any) -> tuple[int, Any]:
 
 
 def save_state(run: Path, step: int, state: Any) -> None:
-    """Saves host arrays, which open on any devices. The state before goes once this is whole."""
+    """Saves host arrays, which open on any devices. Once it is whole, the older one goes."""
     try:
         with _manager(run) as manager:
             manager.save(step, args=ocp.args.StandardSave(state))

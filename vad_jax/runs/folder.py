@@ -1,95 +1,160 @@
 """The run folder: what was trained, on what, and the result. docs/formats.md lists its files."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from typing import Annotated, Any
 
 import jax
 import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 from flax.traverse_util import flatten_dict, unflatten_dict
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
+from vad_jax.backbones.formats import read_safetensors
+from vad_jax.data.training_set import Inputs
 from vad_jax.errors import InputError
-from vad_jax.families.exchange import Inputs
-from vad_jax.families.recipe import Recipe, Variables
-from vad_jax.files import check_format, write_text
-from vad_jax.runs.recipes import parse_recipe, read_yaml, settings_of
-from vad_jax.weights.formats import read_safetensors, write_safetensors
+from vad_jax.files import AnyPath, as_paths, check_format, write_text
+from vad_jax.recipes.recipe import TRAINING_ONLY, Examples, Recipe, Variables
+from vad_jax.runs.settings import FAMILIES, Draft, Protocol, read_yaml, recipe_class, settings_of
+from vad_jax.user_code import imported_class, is_reference
 
-FORMAT = 1
+FORMAT = 2
 CONFIG = "config.yaml"
 MODEL = "model.safetensors"
 TRAINED_ON = "trained_on.json"
 BACKBONE = "backbone.safetensors"
 CONTENTS = "contents.json"
 VALIDATION = "validation.json"
-# Among the variables of a calibrated run. The second is there if `watch` scores in another way.
+# A calibrated run has the first. It has the second too if `watch` scores in another way.
 THRESHOLDS = THRESHOLD, LIVE_THRESHOLD = "threshold", "live_threshold"
+
+_Thresholds = dict[str, Annotated[float, Field(gt=0, lt=1)]]
 
 
 @dataclass(frozen=True)
 class Run:
+    """A run's folder and its config. It can be given wherever the folder's path can."""
+
     folder: Path
     recipe: Recipe
+    protocol: Protocol
     data: str
     features: tuple[Path, ...]
     inputs: Inputs
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @classmethod
+    def load(cls, run: AnyPath, recipe: type[Recipe] | str | None = None) -> "Run":
+        """Opens a run's folder. That imports no code, unless `recipe` is FILE.py:Class.
+
+        A run of your own recipe needs its class: already imported, or given as `recipe`.
+        """
+        if isinstance(run, Run):
+            return run
+        if not (path := Path(run, CONFIG)).is_file():
+            raise InputError(f"{run}: not a run; give the folder that training wrote")
+        given, config = recipe_class(recipe) if recipe else None, read_yaml(path)
+        try:
+            check_format(path, config["format"], FORMAT)
+            settings = dict(config["recipe"])
+            if is_reference(settings.get("weights")):
+                raise InputError(f"{path}: its weights name code, which a run never does")
+            kind = _stored_class(path, str(settings.pop("family")), given)
+            checked = Draft(kind, settings, str(path)).check()
+            inputs = TypeAdapter(Inputs).validate_python(config["inputs"])
+            opened = cls(Path(run), *checked, config["data"], as_paths(config["features"]), inputs)
+            if config["format"] == 1:
+                return _from_format_1(opened)
+            thresholds = TypeAdapter(_Thresholds).validate_python(config["thresholds"])
+            return replace(opened, thresholds=thresholds)
+        except (KeyError, TypeError, ValidationError) as error:
+            raise InputError(f"{path}: damaged, or not a run's; restore it") from error
 
     @property
     def finished(self) -> bool:
         return (self.folder / MODEL).exists()
 
+    @cached_property
+    def variables(self) -> Variables:
+        """The trained model's variables, checked against the recipe."""
+        if not self.finished:
+            raise InputError(f"{self.folder}: training has not finished; run it again")
+        tensors, _ = read_safetensors(path := self.folder / MODEL)
+        tensors = {name: x for name, x in tensors.items() if name not in THRESHOLDS}
+        labels = np.arange(len(self.inputs.classes))
+        inputs = np.ones((len(labels), *self.inputs.shape), np.float32)
+        examples = Examples(inputs, labels, np.ones(inputs.shape[:2], bool))
+        fresh = jax.eval_shape(lambda: self.recipe.init(jax.random.key(0), examples))
+        expected = {name: x.shape for name, x in flatten_dict(to_save(fresh), sep="/").items()}
+        found = {name: x.shape for name, x in tensors.items()}
+        if found != expected or not all(np.isfinite(x).all() for x in tensors.values()):
+            raise InputError(f"{path}: damaged, or not the model that its recipe now describes")
+        return unflatten_dict(tensors, sep="/")
+
+
+def _stored_class(path: Path, name: str, given: type[Recipe] | None) -> type[Recipe]:
+    if given and given is not FAMILIES.get(name) and given.__name__ != name.rpartition(":")[2]:
+        raise InputError(f"{path}: is a run of {name}, not of {given.__name__}")
+    if not (kind := given or FAMILIES.get(name) or imported_class(Recipe, name)):
+        raise InputError(f"{path}: needs the class {name}; import it, or name it as the recipe")
+    return kind
+
+
+def _from_format_1(run: Run) -> Run:
+    """It kept the thresholds among the weights, and no shape."""
+    tensors = read_safetensors(run.folder / MODEL)[0] if run.finished else {}
+    thresholds = {name: float(tensors[name]) for name in THRESHOLDS if name in tensors}
+    inputs = replace(run.inputs, shape=(1, sum(run.inputs.channels)))
+    return replace(run, inputs=inputs, thresholds=thresholds)
+
+
+def to_save(variables: Variables) -> Variables:
+    return {name: value for name, value in variables.items() if name != TRAINING_ONLY}
+
 
 def write_config(run: Run) -> None:
     config = {
         "format": FORMAT,
-        "recipe": settings_of(run.recipe),
+        "recipe": settings_of(run.recipe, run.protocol),
         "data": run.data,
         "features": [str(folder) for folder in run.features],
         "inputs": asdict(run.inputs),
+        "thresholds": dict(run.thresholds),
         "versions": {name: version(name) for name in ("vad-jax", "jax", "flax", "optax", "numpy")},
     }
     write_text(run.folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
 
-def read_run(folder: Path) -> Run:
-    if not (path := folder / CONFIG).is_file():
-        raise InputError(f"{folder}: not a run; give the folder that `vad-jax train` wrote")
-    config = read_yaml(path)
-    try:
-        check_format(path, config["format"], FORMAT)
-        recipe = parse_recipe(config["recipe"], str(path))
-        inputs = TypeAdapter(Inputs).validate_python(config["inputs"])
-        return Run(folder, recipe, config["data"], tuple(map(Path, config["features"])), inputs)
-    except (KeyError, TypeError, ValidationError) as error:
-        raise InputError(f"{path}: damaged, or not a run's; restore it") from error
-
-
-def resolved(paths: Iterable[str | Path]) -> list[str]:
+def resolved(paths: Iterable[AnyPath]) -> list[str]:
     """Paths in the form that compares equal however they were reached."""
     return [str(Path(path).resolve()) for path in paths]
 
 
-def earlier_run(out: Path, recipe: Recipe, data: str, features: Sequence[Path]) -> Run | None:
-    """The run that was begun in `out`, if any. It must be this one."""
+def earlier_run(asked: Run) -> Run | None:
+    """The run that was begun in the same folder, if any. It must be the one asked for."""
 
-    def request(recipe: Recipe, data: str, features: Sequence[Path]) -> dict[str, object]:
-        return settings_of(recipe) | {"data": resolved([data])[0], "features": resolved(features)}
+    def request(run: Run) -> dict[str, Any]:
+        paths = {"data": resolved([run.data])[0], "features": resolved(run.features)}
+        return settings_of(run.recipe, run.protocol) | paths
 
-    if (out.is_file() or any(out.glob("[!.]*"))) and not (out / CONFIG).exists():
-        raise InputError(f"{out}: holds files that are not a run's; choose another --out")
-    if not (out / CONFIG).exists():
+    if not ((out := asked.folder) / CONFIG).exists():
+        if out.is_file() or any(out.glob("[!.]*")):
+            raise InputError(f"{out}: holds files that are not a run's; choose another folder")
         return None
-    earlier, asked = read_run(out), request(recipe, data, features)
-    for name, was in request(earlier.recipe, earlier.data, earlier.features).items():
-        if asked.get(name) != was:
+    earlier, now = Run.load(out, type(asked.recipe)), request(asked)
+    for name, was in request(earlier).items():
+        if now.get(name) != was:
             raise InputError(
-                f"{out}: holds a run with {name} {was}, not {asked.get(name)}; choose another --out"
+                f"{out}: holds a run with {name} {was}, not {now.get(name)}; choose another folder"
             )
     return earlier
 
@@ -108,38 +173,9 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def read_trained_on(run: Run) -> dict[str, str]:
-    """The name and identity of each training video, which no evaluation may test on."""
-    if not (path := run.folder / TRAINED_ON).exists():
-        raise InputError(f"{run.folder}: has no {TRAINED_ON}; evaluate the run that it came from")
-    return _read_names(path)
-
-
-def read_contents(run: Run) -> dict[str, str]:
-    """The training video of each digest of a video or of its features, if the run lists them."""
-    return _read_names(path) if (path := run.folder / CONTENTS).exists() else {}
-
-
-def _read_names(path: Path) -> dict[str, str]:
+def read_names(path: Path) -> dict[str, str]:
+    """`TRAINED_ON` or `CONTENTS`."""
     try:
         return TypeAdapter(dict[str, str]).validate_python(json.loads(path.read_bytes()))
     except ValueError as error:
         raise InputError(f"{path}: damaged; restore it") from error
-
-
-def write_model(run: Run, variables: Variables) -> None:
-    write_safetensors(run.folder / MODEL, variables, {})
-
-
-def read_model(run: Run) -> Variables:
-    if not run.finished:
-        raise InputError(f"{run.folder}: training has not finished; run the same `train` again")
-    tensors, _ = read_safetensors(path := run.folder / MODEL)
-    labels = np.arange(len(run.inputs.classes))
-    examples = np.ones((len(labels), 1, sum(run.inputs.channels)), np.float32)
-    fresh = jax.eval_shape(lambda: run.recipe.init(jax.random.key(0), examples, labels))
-    expected = {"/".join(k): x.shape for k, x in flatten_dict(fresh).items() if k[0] != "training"}
-    found = {name: x.shape for name, x in tensors.items() if name not in THRESHOLDS}
-    if found != expected or not all(np.isfinite(x).all() for x in tensors.values()):
-        raise InputError(f"{path}: damaged, or not the model that {CONFIG} describes; restore it")
-    return unflatten_dict(tensors, sep="/")

@@ -2,8 +2,8 @@
 
 import json
 import time
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
@@ -15,7 +15,7 @@ TENSORBOARD = "tensorboard"
 
 
 class Log:
-    """Continues a run's log from `step`, and drops what it had beyond."""
+    """Continues a run's log from `step`, and drops any later lines."""
 
     def __init__(self, run: Path, step: int) -> None:
         self._path = path = run / "log.jsonl"
@@ -23,19 +23,16 @@ class Log:
         lines = path.read_text().split("\n")[:-1] if path.exists() else []
         write_text(path, "".join(f"{x}\n" for x in lines if json.loads(x)["step"] <= step))
         (run / TENSORBOARD).mkdir(exist_ok=True)
-        # Not SummaryWriter, whose thread dies of a full disk and leaves training waiting for it.
+        # Not SummaryWriter: a full disk ends its thread, and training would wait for it for ever.
         self._events = EventsWriter(str(run.absolute() / TENSORBOARD / "events"))
         self._events.write_event(Event(step=step + 1, session_log=SessionLog(status="START")))
 
-    def write(self, step: int, **values: float) -> None:
+    def write(self, step: int, values: Mapping[str, float]) -> None:
         with self._path.open("a") as file:
             print(json.dumps({"step": step, **values}), file=file)
         summary = Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in values.items()])
         self._events.write_event(Event(wall_time=time.time(), step=step, summary=summary))
         self._events.flush()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._events.close()

@@ -1,1 +1,1 @@
-"""One training loop and one evaluator for every family."""
+"""The training state, the step and `fit`, on arrays."""

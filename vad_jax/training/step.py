@@ -1,95 +1,73 @@
-"""The compiled part of training: some steps of any recipe, on all devices."""
+"""The training state, and one step of any recipe as a pure function."""
 
-from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax import struct
 from jax import Array, lax
 
-from vad_jax import parallel
-from vad_jax.families.recipe import Batch, Recipe, Variables
+from vad_jax.parallel.devices import AXIS, on_one_device
+from vad_jax.recipes.recipe import Batch, Examples, Recipe, Terms, Variables
 
 
-class State(NamedTuple):
+class TrainState(struct.PyTreeNode):
+    """All that changes in training. `step` counts the steps taken."""
+
+    step: Any
     variables: Variables
     optimizer: optax.OptState
 
-
-class Shares(NamedTuple):
-    """The rows of some steps, [devices, rows, steps, ...]."""
-
-    examples: Any  # Or their indices, where the examples stay on the device.
-    labels: Any
-    steps: Any
-    rows: Any  # Counted from 1, and 0 for padding.
+    @classmethod
+    def create(cls, recipe: Recipe, examples: Examples) -> Self:
+        variables = recipe.init(jax.random.key(recipe.seed), examples)
+        return cls(np.int32(0), variables, jax.jit(recipe.optimizer().init)(variables["params"]))
 
 
-def initial_state(recipe: Recipe, examples: Iterable[np.ndarray], labels: np.ndarray) -> State:
-    variables = recipe.init(jax.random.key(recipe.seed), examples, labels)
-    return State(variables, jax.jit(recipe.optimizer().init)(variables["params"]))
-
-
-def sample(recipe: Recipe, labels: np.ndarray, steps: range) -> np.ndarray:
-    """The indices [batch, steps, ...] of examples: a pure function of the seed and each step."""
+def sample(recipe: Recipe, labels: np.ndarray, step: int) -> np.ndarray:
+    """The indices [batch, group] of a step's examples: a pure function of the seed and the step."""
     classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    rngs = (np.random.default_rng([recipe.seed, step]) for step in steps)
-    return np.stack([recipe.sample(classes, rng) for rng in rngs], axis=1)
+    return recipe.sample(classes, np.random.default_rng([recipe.seed, step]))
 
 
-def rows_of(examples: np.ndarray, labels: np.ndarray, steps: range) -> Shares:
-    """A whole batch, [batch, steps, ...]."""
-    return Shares(examples, labels, *np.meshgrid(steps, range(1, len(examples) + 1)))
+def train_step(recipe: Recipe, state: TrainState, batch: Examples) -> tuple[TrainState, Terms]:
+    """The next state, and the `loss` with each of its terms as `loss/NAME`.
 
-
-def share(examples: np.ndarray, labels: np.ndarray, steps: range) -> Shares:
-    """Deals the rows [batch, steps, ...] to the devices, and keeps this host's."""
-    return Shares(*map(parallel.deal, rows_of(examples, labels, steps)))
-
-
-def compile_steps(recipe: Recipe) -> Callable[[State, Array | None, Shares], tuple[State, Array]]:
-    """`take_steps`, with each batch spread over all devices."""
-    return parallel.map_update(partial(take_steps, recipe))
-
-
-def take_steps(
-    recipe: Recipe, state: State, resident: Array | None, shares: Shares, whole: bool = False
-) -> tuple[State, Array]:
-    """One device's part of some steps: the new state, and each step's loss.
-
-    `resident` holds all examples, unless `shares` brings them. If `whole`, the device has the
-    batch to itself.
+    `batch` is `examples.take(sample(...))`. Under `jax.jit`, the recipe is a static argument.
     """
-    total, gather = (lambda x: x, lambda x: x) if whole else (parallel.total, parallel.gather)
-
-    def key(step: Array, row: Array) -> Array:
-        return jax.random.fold_in(jax.random.fold_in(jax.random.key(recipe.seed), step), row)
-
-    def one(state: State, given: tuple[Array, ...]) -> tuple[State, Array]:
-        examples, labels, steps, rows = given
-        examples = examples if resident is None else _fetch(resident, examples)
-        real = (rows > 0).astype(jnp.float32)
-        batch = Batch(examples, labels, jax.vmap(key)(steps, rows), steps[0], real, gather)
-
-        def part(params: Variables) -> Array:
-            return recipe.loss({**state.variables, "params": params}, batch)
-
-        params = state.variables["params"]
-        loss, gradient = total(jax.value_and_grad(part)(params))
-        updates, optimizer = recipe.optimizer().update(gradient, state.optimizer, params)
-        variables = {**state.variables, "params": optax.apply_updates(params, updates)}
-        return State(variables, optimizer), loss
-
-    by_step = tuple(jnp.swapaxes(field, 0, 1) for field in shares)
-    # Unrolled for one step: on a CPU, a convolution's gradient is ten times slower in a loop.
-    return lax.scan(one, state, by_step, unroll=len(by_step[0]) == 1)
+    step = on_one_device(partial(device_step, recipe))
+    return step(state, batch, jnp.arange(len(batch.labels)))
 
 
-def _fetch(resident: Array, index: Array) -> Array:
-    """`resident[index]`, a column at a time: a loss that parts the columns then copies nothing."""
-    if index.ndim == 1:
-        return resident[index]
-    return jnp.stack([_fetch(resident, column) for column in index.T], axis=1)
+def device_step(
+    recipe: Recipe, state: TrainState, batch: Examples, groups: Array
+) -> tuple[TrainState, Terms]:
+    """One device's part of `train_step`. `batch` has all labels, but the inputs of `groups`."""
+    # A key depends on the group's place in the batch, so it is the same on any number of devices.
+    key = jax.random.fold_in(jax.random.key(recipe.seed), state.step)
+    keys = jax.vmap(partial(jax.random.fold_in, key))(groups + 1)
+
+    def loss(params: Variables) -> tuple[Array, tuple[Terms, Variables]]:
+        variables = {**state.variables, "params": params}
+        outputs, updated = recipe.forward(variables, batch.inputs, batch.mask[groups], keys)
+        outputs = lax.all_gather(outputs, AXIS, tiled=True)
+        count, scored = len(batch.labels), jax.tree.leaves(outputs)[0].shape[1]
+
+        def by_video(x: Array) -> Array:  # It also drops the groups that `deal` repeated.
+            return lax.collapse(x[:count, :scored].swapaxes(0, 1), 0, 2)
+
+        whole = Batch(by_video(batch.labels), by_video(batch.mask), state.step, params)
+        value, terms = recipe.loss(jax.tree.map(by_video, outputs), whole)
+        return value, ({"loss": value} | {f"loss/{k}": x for k, x in terms.items()}, updated)
+
+    params = state.variables["params"]
+    gradient, (terms, updated) = jax.grad(loss, has_aux=True)(params)
+    # Every device differentiates the same loss, so the sum of their gradients counts it each time.
+    changes, optimizer = recipe.optimizer().update(
+        lax.pmean(gradient, AXIS), state.optimizer, params
+    )
+    variables = {**state.variables, **updated, "params": optax.apply_updates(params, changes)}
+    return TrainState(state.step + 1, variables, optimizer), terms

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer
@@ -11,7 +12,6 @@ from av.stream import Disposition
 
 from vad_jax.errors import InputError
 from vad_jax.progress import say
-from vad_jax.video.headers import is_cut_short
 from vad_jax.video.pixels import MAX_PIXELS, TOO_LARGE, Frame, check_size, read_image
 from vad_jax.video.sources import Frames, Source, frame_files
 from vad_jax.video.timeline import RATE
@@ -92,13 +92,33 @@ def _stamped(
 def _promised_end(container: InputContainer, stream: av.VideoStream) -> float:
     """When the pictures should end, for the containers that FFmpeg lets stop short in silence."""
     path, length = Path(container.name.removeprefix("file:")), container.duration or 0
-    if container.format.name == "avi" and is_cut_short(path):
+    if container.format.name == "avi" and _is_cut_short(path):
         return stream.frames * float(stream.time_base or 0)
-    if container.format.name.startswith("matroska") and is_cut_short(path):
+    if container.format.name.startswith("matroska") and _is_cut_short(path):
         return length / av.time_base
     clock = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
     tagged = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3]) if clock else 0
     return min(tagged, length / av.time_base)  # Editors leave stale tags.
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Whether an AVI or Matroska file lacks bytes that it promises. A stream counts as cut."""
+    if not path.is_file():
+        return True
+    with path.open("rb") as file:
+        while (mark := file.read(4)) in (b"RIFF", b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"):
+            size = int.from_bytes(file.read(4), "little") if mark == b"RIFF" else _ebml_size(file)
+            if (end := file.tell() + size) > path.stat().st_size:
+                return True
+            file.seek(end)
+    return False
+
+
+def _ebml_size(file: BinaryIO) -> int:
+    """The leading zeros of its first byte count the bytes that follow."""
+    first = int.from_bytes(file.read(1))
+    more = 8 - first.bit_length()
+    return int.from_bytes(bytes([first & (0x7F >> more)]) + file.read(more))
 
 
 def count_frames(source: Path) -> int:

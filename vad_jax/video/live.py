@@ -14,9 +14,10 @@ import numpy as np
 
 from vad_jax.errors import InputError
 from vad_jax.progress import say
+from vad_jax.video.clips import Clips
 from vad_jax.video.decode import CONTAINERS, DECODING, Timed, read_frames, timed_frames, video_track
-from vad_jax.video.pixels import Size, to_pixels
-from vad_jax.video.timeline import CLIP, MAX_SECONDS, RATE, resample
+from vad_jax.video.pixels import to_pixels
+from vad_jax.video.timeline import MAX_SECONDS, RATE, resample
 
 SILENCE_SECONDS = 10
 RETRY_SECONDS = 1
@@ -58,16 +59,16 @@ def _by_arrival(frames: Iterator[Timed]) -> Iterator[Timed]:
 
 
 class Feed:
-    """Reads a source in a thread that never waits for whoever takes its clips.
+    """Reads a source in a thread that never waits for its clips to be taken.
 
     Iterating gives clips, and None where the footage broke off or ended.
     """
 
-    def __init__(self, source: str, size: Size) -> None:
-        if not (is_address(source) or Path(source).exists()):  # Unnamed: it may hold a password.
+    def __init__(self, source: str, clips: Clips) -> None:
+        if not (is_address(source) or Path(source).exists()):  # It may hold a password.
             raise InputError("the source is no file, nor an rtsp:// or http:// address")
         self.dropped = 0
-        self._source, self._size = source, size
+        self._source, self._clips = source, clips
         self._items = deque[LiveClip | Exception | None]()
         self._changed, self._stop = Condition(), Event()
         self._frames = self._ticks = 0
@@ -135,33 +136,30 @@ class Feed:
             raise InputError(f"the stream cannot be read ({cause}); check its address") from None
 
     def _cut(self, frames: Iterator[Timed], offset: float) -> None:
-        shown: list[np.ndarray] = []
         stamps: list[Stamp] = []
-        began = None
+        began, cutter = None, self._clips.cutter()
 
-        def emit() -> None:
-            clip = (shown + shown[-1:] * CLIP)[:CLIP]
-            self._put(LiveClip(self._ticks, np.stack(clip), stamps.copy()))
-            self._ticks += CLIP
-            del shown[:CLIP], stamps[:]
+        def send(clips: list[list[np.ndarray]]) -> None:
+            for clip in clips:
+                self._put(LiveClip(self._ticks, np.stack(clip), stamps.copy()))
+                self._ticks += self._clips.span
+                stamps.clear()
 
         try:
             for frame, start, end, repeats in resample(frames):
-                # A file plays at its own speed, but for the gaps between recordings.
+                # A file plays at its own speed, except for the gaps between recordings.
                 now = time.monotonic()
                 began = min(began or now, now + MAX_SECONDS - start)
                 if self._stop.wait(0 if self._endless else max(0, began + start - now)):
                     return
-                tick, now = self._ticks + len(shown), time.monotonic()
+                tick, now = self._ticks + len(cutter.waiting), time.monotonic()
                 self._end = offset + end
                 stamps.append(Stamp(self._frames, offset + start, self._end, tick, now))
                 self._frames += 1
-                shown += [to_pixels(frame, self._size)] * repeats if repeats else []
-                while len(shown) >= CLIP:
-                    emit()
+                if repeats:
+                    send(cutter.add([to_pixels(frame, self._clips.size)] * repeats))
         finally:
-            if shown:
-                emit()
+            send(cutter.finish())
             if began:
                 self._put(None)
 

@@ -30,7 +30,11 @@ _reformatters = _Reformatters()
 
 
 def to_pixels(frame: Frame, size: Size | None = None) -> np.ndarray:
-    """Upright uint8 RGB [height, width, 3]. Converts before it resizes, as the field does."""
+    """Upright uint8 RGB [height, width, 3]. Converts before it resizes, as the field does.
+
+    Resizing in YUV costs a third as much, but lands 0.6 grey levels from Pillow instead of 0.1,
+    and a video would no longer equal a folder of its own frames.
+    """
     if isinstance(frame, av.VideoFrame):
         rgb = _reformatters.colour.reformat(frame, format="rgb24", threads=1)
         if turns := round(frame.rotation / 90) % 4:

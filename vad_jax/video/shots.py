@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from vad_jax import parallel
 from vad_jax.files import cache_folder
+from vad_jax.parallel import devices
 from vad_jax.video.clips import Clips
 from vad_jax.video.sources import Source
 from vad_jax.video.stream import collect, map_clips
@@ -58,7 +58,7 @@ def find_shots(
     sources: Sequence[Source], title: str | None = None
 ) -> Iterator[tuple[int, Segmentation, Timeline]]:
     """Each source's index, shots and timeline, as it finishes. It decodes each once."""
-    items = map_clips(_histograms(), sources, (SIZE, SIZE), Clips(resample=False), title)
+    items = map_clips(_histograms(), sources, Clips((SIZE, SIZE), 16, resample=False), title)
     return collect(items, _Segmenter)
 
 
@@ -100,8 +100,8 @@ def choose_keyframe(histograms: np.ndarray, mean_difference: float) -> tuple[int
 
 
 @cache
-def _histograms() -> parallel.RowMap:
-    return parallel.RowMap(lambda _, clips: block_histograms(clips), None, 8)
+def _histograms() -> devices.RowMap:
+    return devices.RowMap(lambda _, clips: block_histograms(clips), None, 8)
 
 
 class _Segmenter:

@@ -48,6 +48,8 @@ def find_videos(paths: Iterable[Path]) -> dict[str, Path]:
             raise InputError(f"{path}: holds no video file and no folder of numbered frames")
         for source in sources:
             found.setdefault(source.resolve(), (source, path.parent if source == path else path))
+    if not found:
+        raise InputError("no video given; name a file or a folder")
     names = name_videos(list(found.values()))
     return {name: source for name, (source, _) in zip(names, found.values(), strict=True)}
 
@@ -64,7 +66,7 @@ def require_sources(sources: Iterable[Path]) -> None:
 
 
 def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The sources at or below a folder, in order. Hidden entries are passed over."""
+    """The sources at or below a folder, in order. Hidden entries are skipped."""
     if folder.resolve() in _above:  # A link that leads back up.
         return
     with os.scandir(folder) as listing:
@@ -93,7 +95,7 @@ def frame_files(folder: Path) -> list[Path]:
     numbers = np.array([_numbers(file.stem)[-1] for file in files], object)
     steps = np.diff(numbers)
     steps[(numbers[:-1] % 100 == 59) & (numbers[1:] % 100 == 0)] = 1  # A clock's next minute.
-    # Frames that are taken every so often, or named by their time, have no gaps to speak of.
+    # Frames that are taken every so often, or named by their time, are not checked for gaps.
     if (steps == 1).sum() > len(steps) / 2 and (gaps := np.flatnonzero(steps > 1)).size:
         raise InputError(
             f"{files[gaps[0]]}: the next frame is missing; restore it or renumber them"

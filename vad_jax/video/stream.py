@@ -15,7 +15,7 @@ import av
 import numpy as np
 
 from vad_jax.errors import InputError, raise_all
-from vad_jax.parallel import RowMap, overlap
+from vad_jax.parallel.devices import RowMap, overlap
 from vad_jax.progress import progress
 from vad_jax.video.clips import Clips, Windows
 from vad_jax.video.decode import read_frames
@@ -72,7 +72,7 @@ def collect(
 
 
 def map_clips(
-    compute: RowMap, sources: Sequence[Source], size: Size, cut: Clips | Windows, title: str | None
+    compute: RowMap, sources: Sequence[Source], cut: Clips | Windows, title: str | None
 ) -> Iterator[Item]:
     """As `read_clips`, with each clip replaced by its row of `compute(clips)`.
 
@@ -89,51 +89,49 @@ def map_clips(
 
         return results
 
-    with closing(_decode(sources, size, cut, ahead=compute.batch)) as stream:
-        items = chain.from_iterable(overlap(map(launch, _batches(stream, compute.batch))))
-        yield from _with_progress(items, sources, cut, title)
+    with closing(read_clips(sources, cut, title, ahead=compute.batch)) as items:
+        yield from chain.from_iterable(overlap(map(launch, _batches(items, compute.batch))))
 
 
 def read_clips(
-    sources: Sequence[Source], size: Size, cut: Clips | Windows, title: str | None
-) -> Iterator[Item]:
+    sources: Sequence[Source], cut: Clips | Windows, title: str | None, ahead: int = 1
+) -> Generator[Item, None, None]:
     """The uint8 clips [frames, height, width, 3] of all sources, interleaved.
 
     With a `title`, it shows progress.
     """
-    with closing(_decode(sources, size, cut, ahead=1)) as stream:
-        yield from _with_progress(stream, sources, cut, title)
-
-
-def _with_progress(
-    items: Iterator[Item], sources: Sequence[Source], cut: Clips | Windows, title: str | None
-) -> Iterator[Item]:
-    with progress(title, cut.estimate(sources) if title else 0, cut.unit) as advance:
+    total = cut.estimate(sources) if title else 0
+    with (
+        closing(_decode(sources, cut, ahead)) as items,
+        progress(title, total, cut.unit) as advance,
+    ):
         for item in items:
             advance(isinstance(item[1], np.ndarray))
             yield item
 
 
 def _decode(
-    sources: Sequence[Source], size: Size, cut: Clips | Windows, ahead: int
+    sources: Sequence[Source], cut: Clips | Windows, ahead: int
 ) -> Generator[Item, None, None]:
-    """Readers decode a video each, and painters turn their clips into pixels."""
+    """Decoder threads each read one video; worker threads convert and resize its frames."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    readers = max(1, min(len(sources), cores // 2))
+    decoders = max(1, min(len(sources), cores // 2))
     queue: Queue[tuple[int, Future[np.ndarray] | Timeline | Exception]] = Queue(ahead + cores)
     stop, failed, unread = Event(), set[int](), iter(range(len(sources)))
 
     def read(index: int) -> None:
         timeline = Timeline()
         try:
-            decoded = read_frames(sources[index], threads=max(1, cores // 2 // readers))
+            decoded = read_frames(sources[index], threads=max(1, cores // 2 // decoders))
             shown = timeline.record(takewhile(lambda _: not stop.is_set(), decoded))
             counted = ((frame, n if cut.resample else 1) for frame, n in shown)
-            frames = chain.from_iterable([_small(frame, size)] * n for frame, n in counted if n)
+            frames = chain.from_iterable(
+                [_shrink(frame, cut.size)] * n for frame, n in counted if n
+            )
             for clip in cut(index, frames):
-                queue.put((index, painters.submit(_paint, clip, size)))
+                queue.put((index, workers.submit(_to_clip, clip, cut.size)))
             queue.put((index, timeline))
         except Exception as error:
             queue.put((index, error))
@@ -143,8 +141,8 @@ def _decode(
             read(index)
 
     # Daemons, so that a program can end with this generator half consumed.
-    threads = [Thread(target=read_on, daemon=True) for _ in range(readers)]
-    with ThreadPoolExecutor(cores) as painters:
+    threads = [Thread(target=read_on, daemon=True) for _ in range(decoders)]
+    with ThreadPoolExecutor(cores) as workers:
         for thread in threads:
             thread.start()
         try:
@@ -164,16 +162,16 @@ def _decode(
             stop.set()
             while not sys.is_finalizing() and any(thread.is_alive() for thread in threads):
                 with suppress(Empty):
-                    queue.get(timeout=0.01)  # Unblocks a reader.
+                    queue.get(timeout=0.01)  # Unblocks a decoder.
 
 
-def _small(frame: Frame, size: Size) -> Frame:
-    """Clips of frames beyond 4K would take gigabytes while they wait for a painter."""
+def _shrink(frame: Frame, size: Size) -> Frame:
+    """Clips of frames beyond 4K would take gigabytes while they wait for a worker."""
     huge = isinstance(frame, av.VideoFrame) and frame.width * frame.height > 4096 * 2304
     return to_pixels(frame, size) if huge else frame
 
 
-def _paint(frames: list[Frame], size: Size) -> np.ndarray:
+def _to_clip(frames: list[Frame], size: Size) -> np.ndarray:
     clip = np.empty((len(frames), *size, 3), np.uint8)
     for i, frame in enumerate(frames):
         clip[i] = clip[i - 1] if i and frame is frames[i - 1] else to_pixels(frame, size)
@@ -181,7 +179,7 @@ def _paint(frames: list[Frame], size: Size) -> np.ndarray:
 
 
 def _batches(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
-    """Runs of items that hold `size` clips each, but for the last."""
+    """Runs of items that hold `size` clips each, except the last."""
     batch: list[Item] = []
     clips = 0
     for item in items:

@@ -9,7 +9,6 @@ from typing import TypeVar
 import numpy as np
 
 RATE = 30
-CLIP = 16
 # A frame is repeated for two seconds at most, so a gap between recordings stays short.
 MAX_SECONDS = 2
 MAX_REPEATS = MAX_SECONDS * RATE

@@ -1,0 +1,1 @@
+"""Networks that turn clips into features: their weights, clip geometry and fast paths."""

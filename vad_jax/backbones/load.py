@@ -1,0 +1,91 @@
+"""A network and its weights, by name or by file."""
+
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from vad_jax.backbones import convert, download, formats
+from vad_jax.backbones.backbone import Backbone
+from vad_jax.backbones.i3d import I3DBackbone
+from vad_jax.errors import InputError
+from vad_jax.files import AnyPath, cache_folder
+from vad_jax.models.i3d import I3DResNet50, Variables
+from vad_jax.user_code import import_object, imported_class, is_reference
+
+NAMES = (*download.KINETICS, "imagenet")
+
+
+def load_backbone(weights: AnyPath) -> Backbone:
+    """What `load_i3d` takes, or a file that `Backbone.save` wrote. It imports no code."""
+    tensors, settings = formats.read_weights(path := _locate(str(weights)))
+    if "module" not in settings:
+        return I3DBackbone(*convert.i3d(tensors, settings, str(path)))
+    if not (kind := imported_class(nn.Module, name := settings.pop("module"))):
+        raise InputError(f"{path}: needs the class {name}; import it, or name it as the backbone")
+    try:
+        module = kind(**_with_tuples(settings.pop("fields")))
+        return Backbone(module, unflatten_dict(tensors, sep="/"), **_with_tuples(settings))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path}: its settings do not fit {name} ({error})") from error
+
+
+def load_i3d(weights: AnyPath = "kinetics", logits: bool = False) -> tuple[I3DResNet50, Variables]:
+    """The network in its training form, and its variables.
+
+    Args:
+        weights: `kinetics`, `kinetics-nonlocal`, `imagenet`, or a file: a Caffe2 .pkl,
+            pytorch-resnet3d's .pth or .safetensors, `imagenet`'s, or one that `save_i3d` wrote.
+        logits: keep the checkpoint's last layer, so that it gives logits [batch, classes].
+
+    The network expects `model.normalise(pixels)`, since normalisation belongs to the weights.
+    """
+    tensors, settings = formats.read_weights(path := _locate(str(weights)))
+    model, variables = convert.i3d(tensors, settings, str(path))
+    if not logits:
+        return model, variables
+    params = {**variables["params"], "head": convert.head(tensors, str(path))}
+    return model.clone(classes=len(params["head"]["bias"])), {**variables, "params": params}
+
+
+def save_i3d(path: AnyPath, model: I3DResNet50, variables: Variables) -> None:
+    """Writes tuned weights, in the training form, as a .safetensors file that `load_i3d` opens."""
+    backbone = I3DBackbone(model, variables)
+    convert.i3d(flatten_dict(variables, sep="/"), backbone.settings(), "the variables")  # A check.
+    backbone.save(path)
+
+
+def weights_name(weights: AnyPath | Backbone) -> str:
+    """Text for `load_backbone`, from a user's argument. FILE.py:NAME is imported.
+
+    A `Backbone` is saved in the cache, so that runs and sidecars can name it like any other.
+    """
+    if is_reference(weights) and not isinstance(weights := import_object(str(weights)), Backbone):
+        raise InputError(f"the weights must be a vad_jax.Backbone, not {weights!r}")
+    if not isinstance(weights, Backbone):
+        return str(weights)
+    weights.save(path := cache_folder("weights") / f"{weights.digest}.safetensors")
+    return str(path)
+
+
+def full_name(weights: str) -> str:
+    """A name that means the same from any working directory."""
+    return weights if weights in NAMES else str(Path(weights).expanduser().absolute())
+
+
+def _with_tuples(value: Any) -> Any:
+    """JSON gives lists where tuples were saved."""
+    if isinstance(value, dict):
+        return {name: _with_tuples(x) for name, x in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def _locate(weights: str) -> Path:
+    if weights in download.KINETICS:
+        return download.fetch_kinetics(weights)
+    if weights == "imagenet":
+        return download.fetch_imagenet()
+    if not (path := Path(weights).expanduser()).is_file():
+        raise InputError(f"{weights}: no such weights; give a file or one of {', '.join(NAMES)}")
+    return path

@@ -1,0 +1,1 @@
+"""Datasets as lists of video records, and feature files."""

@@ -1,0 +1,119 @@
+"""The record of a video, which is the same for every dataset, and the text of its fields.
+
+Frame numbers are 1-based and inclusive in files, and 0-based and half-open in Python.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from unicodedata import normalize
+
+import numpy as np
+
+from vad_jax.errors import InputError
+
+NORMAL = "normal"
+ANOMALY = "anomaly"
+# Five of UCF-Crime's annotations end one or two frames past their video.
+MAX_OVERHANG = 16
+MAX_FRAMES = 100_000_000  # Of a count that a table states: 38 days at 30 fps.
+
+Span = tuple[int, int]
+Split = Literal["train", "test"]
+
+
+@dataclass(frozen=True)
+class Video:
+    """A labelled video.
+
+    Attributes:
+        source: a file or a folder of frames. It need not exist where features are given.
+        label: `normal`, or the class of its anomaly.
+        split: None where the dataset has no split of its own.
+        events: anomalous frames, 0-based and half-open; empty where they are not annotated.
+        frames: the frame count, where the dataset states one.
+        group: videos of one group stay on one side of any split that we make.
+    """
+
+    name: str
+    source: Path
+    label: str
+    split: Split | None = None
+    events: tuple[Span, ...] = ()
+    frames: int | None = None
+    group: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.frames is not None and not 0 < self.frames <= MAX_FRAMES:
+            raise InputError(
+                f"{self.source}: {self.frames} frames are outside the limit of 1 to {MAX_FRAMES:,}"
+            )
+
+    @property
+    def anomalous(self) -> bool:
+        return self.label != NORMAL
+
+    @property
+    def annotated(self) -> bool:
+        """Whether the truth is known for each frame."""
+        return bool(self.events) or not self.anomalous
+
+    def truth(self, frames: int) -> np.ndarray:
+        """Whether each frame is anomalous: by the events if any, else by the label."""
+        truth = np.full(frames, not self.annotated)
+        for start, end in self.events:
+            if start >= frames or end > frames + MAX_OVERHANG:
+                raise InputError(
+                    f"{self.name}: an event ends at frame {end}, but the video has {frames}; "
+                    "correct the annotation"
+                )
+            truth[start:end] = True
+        return truth
+
+
+def parse_label(text: str) -> str:
+    """`normal` or `anomaly` however they are spelt, and any other class as it is."""
+    word = normalize("NFKC", text).lower().strip(" .")
+    # UCF-Crime has half a dozen folder names like Testing_Normal_Videos_Anomaly.
+    if word in (NORMAL, "0", "0.0", "false") or re.search(r"(^|[-_ ])normal[-_ ]videos", word):
+        return NORMAL
+    return ANOMALY if word in (ANOMALY, "1", "1.0", "true") else text.strip()
+
+
+def parse_split(text: str) -> Split | None:
+    splits: dict[str, Split] = {
+        "train": "train",
+        "training": "train",
+        "test": "test",
+        "testing": "test",
+    }
+    return splits.get(text.strip().lower())
+
+
+def number(index: int) -> int:
+    return index + 1
+
+
+def to_span(first: int, last: int) -> Span:
+    if not 1 <= first <= last:
+        raise ValueError(f"{first}-{last} is not a range of frames counted from 1")
+    return first - 1, last
+
+
+def to_numbers(span: Span) -> tuple[int, int]:
+    return number(span[0]), span[1]
+
+
+def parse_spans(text: str) -> tuple[Span, ...]:
+    """Reads ranges such as `61-180 200-240` or `61:180, 200:240`."""
+    pattern = r"(\d+)\s*[-–:]\s*(\d+)"
+    if re.sub(rf"{pattern}|[\s,;]", "", text):
+        raise ValueError(f"{text!r} is not a list of ranges like 61-180 200-240")
+    return tuple(to_span(int(first), int(last)) for first, last in re.findall(pattern, text))
+
+
+def spans_of(flags: np.ndarray) -> tuple[Span, ...]:
+    """The runs of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return tuple(zip(edges[::2], edges[1::2], strict=True))

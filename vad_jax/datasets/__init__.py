@@ -1,1 +1,0 @@
-"""Every dataset layout, read into one list of video records."""

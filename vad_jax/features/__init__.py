@@ -1,1 +1,0 @@
-"""Videos to feature files, and other tools' feature files."""

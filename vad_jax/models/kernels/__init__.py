@@ -1,0 +1,1 @@
+"""Faster ways to compute convolutions and pools. The networks can be read without them."""

@@ -1,0 +1,1 @@
+"""One file per method: its settings, its model and its loss."""

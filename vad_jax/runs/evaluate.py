@@ -1,0 +1,133 @@
+"""From a finished run, or another tool's scores, and a dataset to metrics and a report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vad_jax.data.read import full_name, read_dataset
+from vad_jax.data.record import Video
+from vad_jax.data.shards import own_share
+from vad_jax.data.splits import choose_test_videos, identity
+from vad_jax.data.stored import Features
+from vad_jax.errors import InputError
+from vad_jax.evaluation.foreign_scores import read_scores
+from vad_jax.evaluation.metrics import Metrics, compute_metrics, curves, tabulate
+from vad_jax.evaluation.tables import write_evaluation
+from vad_jax.files import AnyPath, as_paths
+from vad_jax.parallel import hosts
+from vad_jax.progress import say
+from vad_jax.recipes.recipe import Recipe
+from vad_jax.report.figures import write_curves
+from vad_jax.report.page import track, write_report
+from vad_jax.runs.detector import Detector
+from vad_jax.runs.folder import CONFIG, CONTENTS, TRAINED_ON, Run, read_names, resolved
+
+
+class ScoredSet:
+    """Labelled videos to score. Each host scores its share, and gets all the scores."""
+
+    def __init__(self, videos: Sequence[Video], features: Features) -> None:
+        self.videos, self._features = videos, features
+        self._own = own_share([video.source for video in videos])
+        self._kept: list[Any] = []
+
+    def keep(self, scorer: Any) -> None:
+        """Reads the videos' features into memory, to score them many times."""
+        hosts.together(lambda: self._kept.extend(self._read(scorer)))
+
+    def scores(self, scorer: Any, title: str | None = None) -> list[np.ndarray]:
+        def score_share() -> dict[str, np.ndarray]:
+            scores = scorer.score(self._kept or self._read(scorer), title)
+            return dict(zip(map(str, self._own), scores, strict=True))
+
+        found = hosts.together(score_share)
+        return [found[str(index)] for index in range(len(self.videos))]
+
+    def _read(self, scorer: Any) -> Any:
+        return scorer.read([self.videos[i] for i in self._own], self._features) if self._own else []
+
+
+def evaluate(
+    run: AnyPath,
+    data: AnyPath | None = None,
+    features: AnyPath | Sequence[AnyPath] = (),
+    out: AnyPath | None = None,
+    mode: str | None = None,
+    recipe: type[Recipe] | str | None = None,
+) -> Metrics:
+    """Writes a run's metrics, frame scores and report, and returns what metrics.json holds.
+
+    It never tests on a video that the run trained on. Other `data`, `features` or `mode` than the
+    run's own need an `out` other than the run's folder. `recipe` is as for `Run.load`.
+    """
+    run, out = Run.load(run, recipe), Path(out or run)
+    detector = Detector(run, mode)
+    if not (run.folder / TRAINED_ON).exists():
+        raise InputError(f"{run.folder}: has no {TRAINED_ON}; evaluate the run that it came from")
+    data = full_name(data) if data else run.data
+    own_data = resolved([data]) == resolved([run.data])
+    folders = as_paths(features) or (run.features if own_data else ())
+    own = own_data and resolved([out, *folders]) == resolved([run.folder, *run.features])
+    if not (own and detector.run == run):
+        _refuse_run(out)
+
+    # In the run's own data a name is enough, unless its video has been moved since.
+    dataset, trained = read_dataset(data), read_names(run.folder / TRAINED_ON)
+    named = {video.name for video in dataset if own_data} & set(trained)
+    moved = {known for name, known in trained.items() if name not in named}
+    seen = {v for v in dataset if v.name in named or (moved and identity(v) in moved)}
+    videos = choose_test_videos(dataset, seen, folded=run.protocol.fold is not None)
+    if not videos:
+        raise InputError(f"{data}: has no test video that the run did not train on; add some")
+    say(f"testing on {len(videos)} of {len(dataset)} videos; the run has seen {len(seen)}")
+    stored = Features(folders, dataset, run.protocol.crop_axis)
+    contents = read_names(path) if (path := run.folder / CONTENTS).exists() else {}
+    copies = {v.name: contents[c] for v in videos for c in stored.contents(v) if c in contents}
+    notes = {
+        "videos_with_estimated_frames": stored.count_estimated(videos),
+        "equal_to_training": copies if contents else None,
+    }
+    scores = ScoredSet(videos, stored).scores(detector.scorer, "score")
+    scores = [detector.calibrate(x[:, None])[:, 0] for x in scores]
+    return _write_results(out, run.folder.resolve().name, videos, scores, notes)
+
+
+def evaluate_scores(scores: AnyPath, data: AnyPath, out: AnyPath) -> Metrics:
+    """`evaluate` for a folder of another tool's scores, on the test split or, if none, on all."""
+    _refuse_run(out := Path(out))
+    if (folder := Path(scores)).resolve().is_relative_to((out / "scores").resolve()):
+        raise InputError(f"{folder}: the results would replace these scores; choose another folder")
+    videos = [video for video in read_dataset(full_name(data)) if video.split != "train"]
+    if not videos:
+        raise InputError(f"{data}: has no test video; add some")
+    values, unit = read_scores(folder, videos)
+    say(f"testing on {len(videos)} videos, with a score per {unit}")
+    return _write_results(out, folder.resolve().name, videos, values, {})
+
+
+def _refuse_run(out: Path) -> None:
+    if (out / CONFIG).exists():
+        raise InputError(
+            f"{out}: keeps its own results; this evaluation needs another output folder"
+        )
+
+
+def _write_results(
+    out: Path, title: str, videos: Sequence[Video], scores: list[np.ndarray], notes: Metrics
+) -> Metrics:
+    metrics, pairs = compute_metrics(videos, scores) | notes, list(zip(videos, scores, strict=True))
+    if len({video.anomalous for video in videos}) == 1:
+        absent = "normal" if videos[0].anomalous else "anomalous"
+        say(f"no test video is {absent}, which leaves some metrics undefined")
+
+    def write() -> None:
+        write_evaluation(out, metrics, {video.name: x for video, x in pairs})
+        lines = curves(tabulate(videos, scores))
+        pictures = write_curves(out / "figures", lines, metrics) if lines else None
+        tracks = [track(video.name, video.source, x, video=video) for video, x in pairs]
+        write_report(out, title, tracks, metrics, pictures)
+
+    hosts.on_first(write)
+    return metrics

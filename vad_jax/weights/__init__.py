@@ -1,1 +1,0 @@
-"""Download, read and convert pretrained weights."""
