@@ -10,8 +10,8 @@ import pytest
 from hypothesis import settings
 
 from tests.own import write_files
-from vad_jax.training import layouts
 
+os.environ["JAX_PLATFORMS"] = "cpu"  # The tests simulate devices, and start many processes.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
@@ -82,6 +82,8 @@ def own(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def compile_each_recipe_once():
+    from vad_jax.training import layouts
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layouts, "_compile", functools.cache(layouts._compile))
         yield

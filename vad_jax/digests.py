@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from vad_jax.files import first_bytes
+from vad_jax.files import cache_folder, first_bytes, write_text
 
 
 def digest(*values: Any) -> str:
@@ -27,3 +27,18 @@ def stamp(path: Path) -> str:
     files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
     states = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
     return digest(path.resolve(), states)
+
+
+def content_digest(path: Path) -> str:
+    """Changes with any byte of a file, or of a folder of frames, and is the same for a copy.
+
+    Reading every byte is slow, so the cache keeps the result under the `stamp`.
+    """
+    if (note := cache_folder("digests") / stamp(path)).exists():
+        return note.read_text()
+    checksums = []
+    for file in filter(Path.is_file, sorted(path.glob("[!.]*")) if path.is_dir() else [path]):
+        with file.open("rb") as opened:
+            checksums.append(hashlib.file_digest(opened, "sha256").hexdigest())
+    write_text(note, result := digest(checksums))
+    return result

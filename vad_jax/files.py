@@ -1,6 +1,7 @@
 """Finding, reading, writing and caching files."""
 
 import errno
+import io
 import json
 import os
 import uuid
@@ -15,6 +16,7 @@ from vad_jax.errors import InputError
 AnyPath = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 256 << 20
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Those in which Excel saves.
 MAX_LINES = 2_000_000
 
 
@@ -72,19 +74,19 @@ def download(url: str, path: Path, way_out: str, sha256: str | None = None) -> N
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
     if path.stat().st_size > most_bytes:
         raise InputError(f"{path}: is over the limit of {most_bytes >> 20} MiB for such a file")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(path.read_bytes(), threshold=10, cp_isolation=ENCODINGS).best()
+    text = io.StringIO("\0" if found is None else str(found), newline=None).read()
     if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)")
+        raise InputError(f"{path}: not text; save it as UTF-8 (in Excel, CSV UTF-8)")
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path}: is over the limit of {MAX_LINES:,} lines; split it")
     return text
 
 
 def read_array(path: Path) -> Any:
-    """A .npy file, mapped and not yet read, or a text file of numbers as [lines, columns]."""
+    """A .npy file, mapped and not yet read, or any other as text of numbers [lines, columns]."""
     import numpy as np
 
     lines = None if path.suffix.lower() == ".npy" else read_text(path).splitlines()

@@ -59,7 +59,7 @@ def test_it_can_have_i3ds_ten_crops(backbone):
 def test_all_that_changes_its_features_changes_its_digest_and_is_saved(backbone, tmp_path):
     changes = [{"stride": 2}, {"size": (96, 112)}, {"crop": 96}, {"mean": (1, 2, 3)}]
     changes += [{"variables": jax.tree.map(lambda x: x + 1, backbone.variables)}]
-    changes += [{"module": backbone.module.clone(width=3)}, {}]
+    changes += [{}]
     versions = [replace(backbone, **change) for change in changes]
     assert len({x.digest for x in versions}) == len(versions)
     for version in versions:
@@ -68,6 +68,12 @@ def test_all_that_changes_its_features_changes_its_digest_and_is_saved(backbone,
     with pytest.raises(InputError, match="kernel_init cannot be stored"):
         unsavable = nn.Dense(3, kernel_init=nn.initializers.ones)
         replace(backbone, module=unsavable).save(tmp_path / "b.safetensors")
+
+
+def test_editing_the_modules_code_changes_its_digest(own, tmp_path):
+    (tmp_path / "tubes.py").write_text((own / "tubes.py").read_text().replace(".mean(", ".max("))
+    edited, original = (import_object(f"{x}/tubes.py:backbone") for x in (tmp_path, own))
+    assert edited.settings() == original.settings() and edited.digest != original.digest
 
 
 def test_its_run_travels_and_watch_has_a_threshold_of_its_own(backbone, tmp_path, empty_cache):

@@ -27,6 +27,25 @@ def test_class_folders(tmp_path):
         read_dataset(tmp_path)
 
 
+def test_folders_with_no_normal_one_ask_which_is_normal(tmp_path):
+    for name in "fight", "noFight":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.mp4").touch()
+    with pytest.raises(InputError, match="labelled noFight normal"):
+        read_dataset(tmp_path)
+    assert [x.label for x in read_dataset(tmp_path, ["noFight"])] == ["fight", "normal"]
+
+
+def test_ucf_crimes_empty_training_list_stands_for_the_rest(tmp_path):
+    whole = {(x.source, x.label, x.split) for x in read_dataset(helpers.ucf_crime(tmp_path))}
+    (tmp_path / "Anomaly_Detection_splits/Anomaly_Train.txt").write_text("")
+    assert {(x.source, x.label, x.split) for x in read_dataset(tmp_path)} == whole
+    for source, _, _ in whole:
+        source.unlink()
+    with pytest.raises(InputError, match="is empty; unpack the videos here, or take the list"):
+        read_dataset(tmp_path)
+
+
 def test_ucf_crime(tmp_path):
     videos = read_dataset(helpers.ucf_crime(tmp_path))
     assert [(v.label, v.split, v.events) for v in videos] == [

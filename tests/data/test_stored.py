@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -123,3 +125,38 @@ def test_training_videos_may_be_pooled_where_test_videos_are_not(tmp_path):
     np.save(tmp_path / "test.npy", np.ones((5, 10, 4)))
     [found] = Features([tmp_path], videos).of(videos)
     assert [(stored.rows, stored.pooled) for stored in found] == [(32, True), (5, False)]
+
+
+@pytest.mark.parametrize("ending", ["_rgb", "_x264_pred", "-feat", ".clip", "_rgb__0"])
+@pytest.mark.parametrize("span", [1, 8, 16, 64])
+def test_the_set_settles_the_ending_and_the_frames_per_row(ending, span, tmp_path):
+    counts = {"a": 640, "a_b": 1001, "c": 130}
+    videos = [Video(x, tmp_path / "absent", "normal", frames=n) for x, n in counts.items()]
+    for name, frames in counts.items():
+        np.save(tmp_path / f"{name}{ending}.npy", np.ones((frames // span, 2)))
+    [found] = Features([tmp_path], videos).of(videos)
+    assert [(x.rows, x.span) for x in found] == [(n // span, span) for n in counts.values()]
+
+
+def test_two_endings_are_not_chosen_between(tmp_path):
+    for name in "a_rgb", "a_flow":
+        np.save(tmp_path / name, np.ones((5, 2)))
+    with pytest.raises(InputError, match="both match a"):
+        find(tmp_path, "a")
+
+
+def test_videos_of_one_name_are_matched_in_linear_work(tmp_path, monkeypatch):
+    for day in range(200):
+        (tmp_path / f"rgb/{day}").mkdir(parents=True)
+        np.save(tmp_path / f"rgb/{day}/video.npy", np.full((32, 2), float(day)))
+    videos = [Video(f"{day}/video", tmp_path / f"{day}/video.mp4", "normal") for day in range(200)]
+    looks, exists = [], Path.exists
+    monkeypatch.setattr(Path, "exists", lambda path: looks.append(path) or exists(path))
+    [found] = Features([tmp_path], videos).of(videos)
+    assert [x.load().max() for x in found] == list(range(200))
+    assert len(looks) < 5 * len(videos)
+
+
+def test_a_long_video_is_read_in_parts(tmp_path):
+    np.save(tmp_path / "a.npy", crops := np.random.default_rng(0).random((5, 1300, 2), np.float32))
+    np.testing.assert_allclose(find(tmp_path, "a")[0].load()[:, 0], crops.mean(0), 1e-6)

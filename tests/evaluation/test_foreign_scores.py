@@ -32,8 +32,10 @@ def evaluate(tmp_path):
         (lambda n: n // 16 * 16, np.save),
         (lambda n: n // 16, lambda path, x: np.save(f"{path}_i3d", x[:, None])),
         (lambda n: 32, lambda path, x: np.savetxt(f"{path}.txt", x)),
+        (lambda n: n // 8, lambda path, x: np.save(f"{path}_pred", x)),
+        (lambda n: n // 64, lambda path, x: np.savetxt(f"{path}_rgb.mat", x)),
     ],
-    ids=["frames", "repeated clips", "clips", "segments"],
+    ids=["frames", "repeated clips", "clips", "segments", "8 frames", "64 frames"],
 )
 def test_every_unit_gives_the_same_metrics(count, save, evaluate):
     metrics = evaluate(count, save)
@@ -43,6 +45,13 @@ def test_every_unit_gives_the_same_metrics(count, save, evaluate):
 def test_scores_that_are_no_probabilities_have_no_alarm(evaluate):
     metrics = evaluate(lambda n: n, high=7)
     assert (metrics["auc"], metrics["false_alarm_rate"], metrics["recall"]) == (1, None, None)
+
+
+def test_one_blank_events_cell_is_named(evaluate, tmp_path):
+    with (tmp_path / "m.csv").open("a") as file:
+        file.write("\nc.mp4,1,test,,99")
+    with pytest.raises(SystemExit, match="c: has no events, though other test videos do"):
+        evaluate(lambda n: n)
 
 
 def test_a_length_that_fits_nothing_is_named(evaluate):

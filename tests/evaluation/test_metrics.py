@@ -103,6 +103,13 @@ def test_binning_many_scores_hardly_moves_a_draw():
     assert values == pytest.approx(by_scikit_learn(videos, scores), abs=2e-4)
 
 
+def test_no_mistake_in_eight_videos_is_no_certainty():
+    videos = [Video(str(n), None, "x" if n % 2 else "normal") for n in range(8)]
+    bounds = compute_metrics(videos, [np.full(3, n % 2, float) for n in range(8)])["intervals"]
+    assert bounds["false_alarm_rate"] == pytest.approx([0, 0.602], abs=1e-3)  # 0 of 4, exactly.
+    assert bounds["auc"] == bounds["recall"] == pytest.approx([0.398, 1], abs=1e-3)
+
+
 def test_intervals_come_from_videos_not_frames():
     videos, scores = random_set(1, count=40, levels=100)
     longer = [replace(v, events=tuple((9 * a, 9 * b) for a, b in v.events)) for v in videos]

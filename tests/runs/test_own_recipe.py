@@ -10,6 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import vad_jax
@@ -92,11 +93,16 @@ class Careless(nn.Module):
             "length": lambda: x - kept.sum(0) / len(x),
             "maximum": lambda: x - x.max(0),
             "edge": lambda: nn.Conv(4, (3,))(nn.Conv(4, (3,))(kept) + 1),
+            "top 8": lambda: x - jax.lax.top_k(kept[:, 0] - 1e4 * ~mask, min(8, len(x)))[0].mean(),
+            "zeros": lambda: x + (kept.T @ (x / jnp.linalg.norm(x, axis=1, keepdims=True))).sum(),
+            "table": lambda: x + np.ones((31, 4))[: len(x)],
         }
         return faults[self.fault]().mean(-1)
 
 
-@pytest.mark.parametrize("fault", ["attention", "zeroed rows", "length", "maximum", "edge"])
+@pytest.mark.parametrize(
+    "fault", ["attention", "zeroed rows", "length", "maximum", "edge", "top 8", "zeros", "table"]
+)
 def test_a_model_that_ignores_its_mask_is_scored_rightly(fault, mine):
     class Recipe(mine):
         def model(self):
@@ -105,7 +111,7 @@ def test_a_model_that_ignores_its_mask_is_scored_rightly(fault, mine):
     whole, rng = WholeVideos(Recipe()), np.random.default_rng(0)
     variables = Careless(fault).init(jax.random.key(0), np.ones((2, 4)), np.ones(2, bool), False)
     apply = jax.jit(Careless(fault).apply, static_argnums=3)
-    for count in LENGTHS if fault == "attention" else LENGTHS[:2]:
+    for count in LENGTHS if fault == "attention" else (1, 5, 31):
         rows = rng.standard_normal((count, 4), np.float32)
         expected = jax.nn.sigmoid(apply(variables, rows, np.ones(count, bool), False))
         np.testing.assert_allclose(whole(variables, rows), expected, atol=1e-5)
@@ -178,8 +184,9 @@ def test_crops_raw_features_and_padding(crop_use, tmp_path, monkeypatch):
 
     run = train(recipe, tmp_path, tmp_path / "run")
     assert (log(run.folder)[0]["loss/rows"], log(run.folder)[0]["loss/first_half"]) == (6 * 9, 1)
-    [found], layer = scores_of(run, arrays[1:], tmp_path), run.variables["params"]["Dense_0"]
-    rows = {"mean": arrays[1].mean(1), "samples": arrays[1], "together": arrays[1].reshape(12, 15)}
+    new = arrays[1] + 1
+    [found], layer = scores_of(run, [new], tmp_path), run.variables["params"]["Dense_0"]
+    rows = {"mean": new.mean(1), "samples": new, "together": new.reshape(12, 15)}
     expected = jax.nn.sigmoid(rows[crop_use] @ layer["kernel"] + layer["bias"])
     np.testing.assert_allclose(found, expected.reshape(12, -1).mean(1), atol=1e-5)
 
@@ -255,3 +262,46 @@ def test_help_lists_every_setting(own, capsys):
     printed = " ".join(capsys.readouterr().out.replace("│", " ").split())
     for part in "--heads INT Heads of self-attention. (default: 4)", "--select", "--crop-use":
         assert part in printed
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Idioms(vad_jax.FeatureRecipe):
+    """Weight norm has slashes in its names, and this schedule takes no traced learning rate."""
+
+    widths: tuple[int, ...] | None = None
+    sizes: list[int] = dataclasses.field(default_factory=lambda: [4])
+    validation: float = 0.3
+    activation = staticmethod(nn.relu)
+
+    def model(self):
+        hidden = nn.WeightNorm(nn.Dense(self.sizes[0]))
+        layers = [lambda x, mask, train: x, hidden, self.activation, nn.Dense(1), jnp.ravel]
+        return nn.Sequential(layers)
+
+    def optimizer(self):
+        return optax.adam(optax.warmup_cosine_decay_schedule(0, self.learning_rate, 2, 10))
+
+    def loss(self, logits, batch):
+        return optax.sigmoid_binary_cross_entropy(logits.max(1), batch.anomalous).mean()
+
+
+def test_common_idioms_sweep_and_an_edited_model_is_refused(bags, tmp_path, monkeypatch):
+    data = bags / "bags.csv", tmp_path, bags / "features"
+    [point] = vad_jax.sweep(Idioms, *data, seeds=2, steps=np.int64(5), widths="4 2")
+    run = vad_jax.Run.load(tmp_path / "seed=1")
+    assert "validation_auc" in point["metrics"] and run.recipe.widths == (4, 2)
+    monkeypatch.setattr(Idioms, "activation", staticmethod(jnp.cos))
+    with pytest.raises(InputError, match="its recipe's code has changed"):
+        vad_jax.evaluate(run)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"steps": 2}, "to set steps, annotate it"),
+        ({"steps": 2, "__annotations__": {"steps": int}}, "use @dataclass"),
+    ],
+)
+def test_a_default_that_python_would_ignore_is_refused(body, message, bags, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train(type("Slip", (Counting,), body)(), bags, tmp_path)

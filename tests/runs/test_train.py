@@ -1,10 +1,13 @@
+import importlib
 import json
+import resource
 import shutil
 import signal
 
 import numpy as np
 import pytest
 
+import vad_jax
 from tests.helpers import cli, noise, video
 from tests.runs.small import command, log, model
 from vad_jax import Run, train
@@ -88,13 +91,17 @@ def test_validation_videos_are_neither_trained_nor_tested_on(bags, run, tmp_path
     np.testing.assert_equal(after.variables, before.variables)
 
 
-def test_a_copy_of_a_training_video_is_reported(bags, run, tmp_path):
-    shutil.copy(bags / "features/v3.npy", tmp_path / "new.npy")
-    shutil.copy(bags / "features/v20.npy", tmp_path / "other.npy")
-    (tmp_path / "m.csv").write_text("path,label\nnew.mp4,1\nother.mp4,0")
-    cli("eval", run, "--data", tmp_path / "m.csv", "--features", tmp_path, "--out", tmp_path / "o")
-    metrics = json.loads((tmp_path / "o/metrics.json").read_text())
+def test_a_copy_of_a_training_video_counts_only_in_an_official_split(bags, run, tmp_path):
+    def evaluate(rows):
+        (tmp_path / "m.csv").write_text(rows)
+        return vad_jax.evaluate(run, tmp_path / "m.csv", tmp_path, tmp_path / "o")
+
+    for name, original in ("v3", "v3"), ("new", "v3"), ("other", "v20"):
+        shutil.copy(bags / f"features/{original}.npy", tmp_path / f"{name}.npy")
+    assert evaluate("path,label\nnew.mp4,1\nother.mp4,0")["videos"] == 1
+    metrics = evaluate("path,label,split\nv3.mp4,1,train\nnew.mp4,1,test\nother.mp4,0,test")
     assert (metrics["equal_to_training"], metrics["level"]) == ({"new": "v3"}, "video")
+    assert (metrics["videos"], metrics["without_copies"]["videos"]) == (2, 1)
 
 
 def test_streaming_gives_the_same_batches(bags, run, tmp_path, monkeypatch):
@@ -169,7 +176,7 @@ def test_no_training_video_is_ever_tested(bags, run, tmp_path):
     cli(*command(tmp_path, tmp_path / "run", "--steps=1"))
     assert len(before := tested()) == 4
     manifest("bags.csv", range(24))
-    assert tested() == before | {"v20", "v21", "v22", "v23"}
+    assert tested() == before  # It is the set that training recorded.
     manifest("bags.csv", range(20))
     assert tested() == before
     manifest("copy.csv", range(20))
@@ -198,3 +205,38 @@ def test_a_training_video_that_was_moved_is_not_tested(bags, tmp_path):
     (tmp_path / "bags.csv").write_text(rows + "test/v0.mp4,0,test")
     cli("eval", tmp_path / "run")
     assert [path.stem for path in tmp_path.glob("run/scores/**/*.npy")] == ["v2"]
+
+
+def test_a_run_follows_a_copy_of_its_data(bags, run, tmp_path, monkeypatch, capsys):
+    first, second = (shutil.copytree(bags, tmp_path / x, copy_function=shutil.copy) for x in "ab")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
+        patch.setattr(Log, "write", lambda *_: signal.raise_signal(signal.SIGTERM))
+        cli(*command(first, tmp_path / "run"))
+    cli(*command(second, tmp_path / "run"))
+    assert "resuming from step 100" in capsys.readouterr().err
+    assert np.array_equal(model(tmp_path / "run"), model(run))
+    cli(*command(first, tmp_path / "run"))
+    assert Run.load(tmp_path / "run").data == str(first / "bags.csv")
+    np.save(second / "features/v1.npy", np.ones((13, 16), np.float32))
+    with pytest.raises(SystemExit, match="holds a run on other data"):
+        cli(*command(second, tmp_path / "run"))
+
+
+def test_examples_that_stream_outlast_a_cleaner_and_a_full_disk(bags, empty_cache, monkeypatch):
+    def load():
+        videos = vad_jax.load_dataset(bags / "bags.csv")
+        return list(vad_jax.load_examples("mil", videos, bags / "features").inputs)
+
+    expected = load()
+    monkeypatch.setattr(devices, "CPU_EXAMPLE_BYTES", 0)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    importlib.import_module("vad_jax.pipeline.records")  # Before files are limited.
+    try:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
+        with pytest.raises(OSError, match=r"too large: .*examples.*\.bin"):
+            load()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    for suffix in "bin", "npy", "lock":
+        np.testing.assert_array_equal(load(), expected)
+        next(empty_cache.glob(f"examples/*.{suffix}"), empty_cache / "x").unlink(missing_ok=True)

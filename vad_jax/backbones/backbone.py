@@ -59,6 +59,8 @@ class Backbone:
     std: tuple[float, float, float] = (255, 255, 255)
 
     def __post_init__(self) -> None:
+        for name in "size", "mean", "std":  # Lists and arrays cannot be hashed.
+            object.__setattr__(self, name, tuple(np.ravel(getattr(self, name)).tolist()))
         if min(self.frames, self.stride, *self.size) < 1 or (self.crop or 0) > min(self.size):
             raise InputError(
                 "frames, stride and size must be above 0, and the crop must fit in size"
@@ -73,28 +75,32 @@ class Backbone:
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the settings and the variables, whatever file they came from."""
-        checksum = hashlib.sha256(json.dumps(self.settings()).encode())
+        """Identifies the settings, the variables and the code, whatever file they came from."""
+        checksum = hashlib.sha256((json.dumps(self.settings()) + self.behaviour()).encode())
         for leaf in map(np.asarray, jax.tree.leaves(self.variables)):
             # Checkpoints keep 3-D kernels as out, in, t, h, w, so that order needs no copy.
             stored = leaf.transpose(4, 3, 0, 1, 2) if leaf.ndim == 5 else leaf
             checksum.update(np.ascontiguousarray(stored).view(np.uint8).data)
         return checksum.hexdigest()[:24]
 
+    def behaviour(self) -> str:
+        """Tells an edited module from the original: the rough size of its features of noise."""
+        function, variables = self.inference("center", "float32")
+        noise = np.random.RandomState(0).randint(0, 256, (1, self.frames, *self.size, 3), np.uint8)
+        features = np.ravel(jax.jit(function)(variables, noise))
+        return " ".join(f"{np.linalg.norm(features[start::3]):.2g}" for start in range(3))
+
     def settings(self) -> dict[str, Any]:
         """All that is stored beside the variables."""
-        changed = {
-            x.name: value
-            for x in fields(self.module)
-            if x.name not in ("parent", "name", "dtype")
-            and (value := getattr(self.module, x.name)) is not x.default
-            and value != x.default
-        }
-        for name, value in changed.items():
-            if not all(isinstance(x, int | float | str) for x in jax.tree.leaves(value)):
-                raise InputError(f"the module's {name} cannot be stored; make it the default")
+        stored = {}
+        for x in (x for x in fields(self.module) if x.name not in ("parent", "name", "dtype")):
+            value = getattr(self.module, x.name)
+            if all(isinstance(leaf, int | float | str) for leaf in jax.tree.leaves(value)):
+                stored[x.name] = value
+            elif value != x.default:
+                raise InputError(f"the module's {x.name} cannot be stored; make it the default")
         geometry = {x.name: getattr(self, x.name) for x in fields(self) if x.kw_only}
-        return {"module": class_name(type(self.module)), "fields": changed, **geometry}
+        return {"module": class_name(type(self.module)), "fields": stored, **geometry}
 
     def save(self, path: AnyPath) -> None:
         """Writes a .safetensors file that can be given wherever weights are taken."""

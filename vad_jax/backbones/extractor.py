@@ -13,7 +13,8 @@ from vad_jax.parallel import devices
 # On an H100, float16 is no faster than bfloat16, and it has less range.
 Precision = Literal["float32", "bfloat16"]
 
-BATCH = 16  # Clips per accelerator and call.
+BATCH = 16  # The most clips per accelerator and call.
+BYTES_PER_CLIP = 1 << 30  # Ten crops of I3D take over half of this.
 
 
 class FeatureExtractor:
@@ -25,7 +26,7 @@ class FeatureExtractor:
         weights: what `load_i3d` takes, or a `Backbone`.
         crops: `ten`, `center` (one crop), or `dense` (approximately `ten`, with less work).
         precision: the default is bfloat16 on devices that have it natively, else float32.
-        batch_size: clips per device and call. Smaller inputs are padded, so it compiles once.
+        batch_size: clips per device and call. The default depends on the device's memory.
     """
 
     def __init__(
@@ -45,7 +46,8 @@ class FeatureExtractor:
         self.size, self.frames, self.stride = backbone.size, backbone.frames, backbone.stride
         if not hasattr(backbone.module, "dtype"):
             self.precision = "float32"
-        per_device = batch_size or (1 if devices.on_cpu() else BATCH)
+        fitting = (devices.device_memory() or 0) // BYTES_PER_CLIP
+        per_device = batch_size or min(max(fitting, 1), BATCH)
         self.mapped = devices.RowMap(*backbone.inference(crops, self.precision), per_device)
 
     def __call__(self, clips: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from vad_jax.errors import InputError
 from vad_jax.files import atomic, check_format
@@ -104,9 +104,20 @@ def write_safetensors(path: Path, tree: Mapping[str, Any], settings: Mapping[str
     """Writes a tree of arrays, each named by its keys joined with slashes."""
     from safetensors.numpy import save
 
-    tensors = {name: np.asarray(x, order="C") for name, x in flatten_dict(tree, sep="/").items()}
+    tensors = {name: np.asarray(x, order="C") for name, x in flatten(tree).items()}
     with atomic(path) as partial:
         partial.write_bytes(save(tensors, {"vad_jax": json.dumps({"format": FORMAT, **settings})}))
+
+
+def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """Some of Flax's layers have slashes in their keys, which are escaped."""
+    paths = flatten_dict(tree).items()
+    return {"/".join(key.replace("/", "%2F") for key in path): x for path, x in paths}
+
+
+def unflatten(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    paths = {tuple(x.replace("%2F", "/") for x in name.split("/")): name for name in tensors}
+    return unflatten_dict({path: tensors[name] for path, name in paths.items()})
 
 
 def _named(content: Any, wrapper: str, path: Path) -> dict[str, Any]:

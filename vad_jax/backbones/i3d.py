@@ -31,8 +31,15 @@ class I3DBackbone(Backbone):
         mean, std = module.mean, module.std
         super().__init__(module, variables, frames=FRAMES, size=SIZE, crop=CROP, mean=mean, std=std)
 
+    def behaviour(self) -> str:
+        return ""  # Its code is ours, and tested against a reference.
+
     def settings(self) -> dict[str, Any]:
-        return {"non_local": self.module.non_local, "mean": self.mean, "std": self.std}
+        return {
+            "non_local": self.module.non_local,
+            "mean": self.module.mean,
+            "std": self.module.std,
+        }
 
     def inference(self, crops: Crops, precision: str) -> tuple[Callable[..., Array], Variables]:
         method = self.module.method or fastest_method(precision)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from vad_jax.backbones import convert, download, formats
 from vad_jax.backbones.backbone import Backbone
@@ -26,7 +25,7 @@ def load_backbone(weights: AnyPath) -> Backbone:
         raise InputError(f"{path}: needs the class {name}; import it, or name it as the backbone")
     try:
         module = kind(**_with_tuples(settings.pop("fields")))
-        return Backbone(module, unflatten_dict(tensors, sep="/"), **_with_tuples(settings))
+        return Backbone(module, formats.unflatten(tensors), **_with_tuples(settings))
     except (KeyError, TypeError) as error:
         raise InputError(f"{path}: its settings do not fit {name} ({error})") from error
 
@@ -52,7 +51,7 @@ def load_i3d(weights: AnyPath = "kinetics", logits: bool = False) -> tuple[I3DRe
 def save_i3d(path: AnyPath, model: I3DResNet50, variables: Variables) -> None:
     """Writes tuned weights, in the training form, as a .safetensors file that `load_i3d` opens."""
     backbone = I3DBackbone(model, variables)
-    convert.i3d(flatten_dict(variables, sep="/"), backbone.settings(), "the variables")  # A check.
+    convert.i3d(formats.flatten(variables), backbone.settings(), "the variables")  # A check.
     backbone.save(path)
 
 
@@ -66,6 +65,8 @@ def weights_name(weights: AnyPath | Backbone) -> str:
     if not isinstance(weights, Backbone):
         return str(weights)
     weights.save(path := cache_folder("weights") / f"{weights.digest}.safetensors")
+    if load_backbone(path).digest != weights.digest:
+        raise InputError(f"two classes are called {weights.settings()['module']}; rename one")
     return str(path)
 
 

@@ -71,6 +71,8 @@ def _without_addresses(message: str, arguments: Sequence[str]) -> str:
 
 
 def _run(command: Command, settings: list[str]) -> None:
+    if not isinstance(command, Trains):  # JAX would take three quarters of every GPU at once.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
     from vad_jax.parallel import devices, hosts
@@ -81,10 +83,13 @@ def _run(command: Command, settings: list[str]) -> None:
         hosts.join(command.coordinator, command.processes, command.process_id)
         progress.quiet = not hosts.first()
     # This keeps an accelerator's autotuning between commands. On CPUs it has bugs (jax#38445).
-    if not devices.on_cpu() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    # Only the first host writes it, and hosts that differ in what they compile wait for ever.
+    alone = hosts.count() == 1
+    if alone and not devices.on_cpu() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
     if isinstance(command, Trains):
         command.configure(settings)
+    progress.say(f"using {devices.describe()}")
     try:
         command.execute()
     except (MemoryError, RuntimeError, ValueError) as error:

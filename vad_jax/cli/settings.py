@@ -1,14 +1,14 @@
 """A recipe's settings as options."""
 
-from typing import Any, TypedDict
+from typing import Any, TypedDict, get_type_hints
 
 import tyro
 
 from vad_jax.errors import InputError
-from vad_jax.runs.settings import Draft, read_recipe, setting_names
+from vad_jax.runs.settings import Draft, Protocol, read_recipe, setting_names
 
 
-def parse_settings(recipe: str, words: list[str]) -> tuple[Draft, dict[str, str]]:
+def parse_settings(recipe: str, words: list[str]) -> tuple[Draft, dict[str, Any]]:
     """The recipe, and the settings given for it as text. One without a value is true."""
     draft = read_recipe(recipe)
     options = dict.fromkeys(setting_names(draft.kind), tuple[str, ...])
@@ -18,7 +18,9 @@ def parse_settings(recipe: str, words: list[str]) -> tuple[Draft, dict[str, str]
         if unknown[0].startswith("--"):
             draft.check({unknown[0][2:].partition("=")[0]: ""})  # It suggests a close setting.
         raise InputError(f"unknown argument {unknown[0]}; see vad-jax train {recipe} --help")
-    return draft, {name: " ".join(values) or "true" for name, values in given.items()}
+    types = get_type_hints(draft.kind) | get_type_hints(Protocol)
+    texts = {name: " ".join(values) or "true" for name, values in given.items()}
+    return draft, texts | {name: x for name, x in given.items() if types[name] == tuple[str, ...]}
 
 
 def show_settings(verb: str, recipe: str) -> None:

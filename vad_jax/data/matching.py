@@ -1,8 +1,8 @@
 """Matching files of features or scores to videos by name."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from unicodedata import normalize
@@ -13,51 +13,76 @@ from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError, raise_all
 from vad_jax.video.sources import without_suffix
 
-_TOOL_SUFFIX = re.compile(r"(_i3d|_C|__\d)$")
+_CROP = re.compile(r"__\d$")
+_USUAL_ENDINGS = ("", "_i3d", "_C")
 
 
 def match_files(
-    folder: Path, videos: Sequence[Video], suffixes: Sequence[str] = (".npy", ".txt")
+    folder: Path, videos: Sequence[Video], suffixes: Sequence[str] = (".npy", ".txt", ".mat")
 ) -> dict[Video, tuple[Path, ...]]:
     """The files of those videos that have any. Folders matter only where names are equal."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    sidecar_of = cache(read_sidecar)
+    sidecar_of, digest_of = cache(read_sidecar), cache(sample_digest)
+    entries: dict[Path, list[Path]] = defaultdict(list)  # The files of a video's crops are one.
+    keys = {_key(Path(video.name).name) for video in videos}
+    for file in sorted(file for file in folder.rglob("[!.]*") if file.suffix.lower() in suffixes):
+        whole = sidecar_of(file) or _key(file.stem) in keys
+        entries[file if whole else file.with_stem(_CROP.sub("", file.stem) or file.stem)].append(
+            file
+        )
+
+    # An entry is listed under its video's name with each number of the folders above it.
+    endings = _settle_endings([entry.stem for entry in entries], keys)
+    index: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for entry in entries:
+        stems = [entry.stem] if sidecar_of(entry) else [entry.stem.removesuffix(x) for x in endings]
+        for key in set(map(_key, stems)):
+            for place in _places(entry, key):
+                index[place].append(entry)
 
     def could_be_from(entry: Path, video: Video) -> bool:
         """Our own files know their source, so another video of that name does not match."""
         sidecar = sidecar_of(entry) if video.source.exists() else None
-        return sidecar is None or sidecar.content == sample_digest(video.source)
+        return sidecar is None or sidecar.content == digest_of(video.source)
 
-    index: dict[str, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in sorted(file for file in folder.rglob("[!.]*") if file.suffix.lower() in suffixes):
-        plain = file.stem if sidecar_of(file) else _TOOL_SUFFIX.sub("", file.stem)
-        twin = plain if re.search(r"__\d$", file.stem) else file.stem  # Crops are one entry.
-        for stem in {_key(plain), _key(file.stem)}:
-            index[stem][file.with_name(twin + file.suffix)].append(file)
+    def best_entries(video: Video) -> list[Path]:
+        """Those at the video's own name, or else those that share the most folders with it."""
+        named = [x for suffix in suffixes if (x := folder / (video.name + suffix)) in entries]
+        places = _places(video.source.absolute(), _key(Path(video.name).name))
+        for candidates in named, *(index[place] for place in places):
+            if found := [entry for entry in candidates if could_be_from(entry, video)]:
+                return [entry for entry in found if entry.stem == video.source.name] or found
+        return []
 
-    matches: dict[tuple[Path, ...], Video] = {}
+    matches: dict[Path, Video] = {}
     problems = []
     for video in videos:
-        entries = index[_key(Path(video.name).name)]
-        ranks = {e: _agreement(e, folder, video) for e in entries if could_be_from(e, video)}
-        best = [entry for entry in ranks if ranks[entry] == max(ranks.values())]
-        if not best:
-            continue
-        if len(best) > 1:
+        if len(best := best_entries(video)) > 1:
             problems.append(f"{best[0]} and {best[1]} both match {video.name}; keep one")
-        elif (other := matches.setdefault(tuple(entries[best[0]]), video)) is not video:
+        elif best and (other := matches.setdefault(best[0], video)) is not video:
             problems.append(f"{best[0]} matches both {other.name} and {video.name}; extract each")
     raise_all(problems)
-    return {video: files for files, video in matches.items()}
+    return {video: tuple(entries[entry]) for entry, video in matches.items()}
+
+
+def _settle_endings(stems: Sequence[str], keys: Collection[str]) -> list[str]:
+    """What a tool adds to videos' names, such as `_rgb`: whatever fits the most videos."""
+    counts = Counter[str]()
+    for stem in stems:
+        if any(_key(stem.removesuffix(ending)) in keys for ending in _USUAL_ENDINGS):
+            counts[""] += 1
+        else:
+            starts = [x.start() for x in re.finditer(r"[-_. ][^\W\d]", stem)]
+            counts.update([stem[i:] for i in starts if _key(stem[:i]) in keys][-1:])
+    most = max(counts.values(), default=0)
+    return [*_USUAL_ENDINGS, *(x for x, count in counts.items() if count == most > counts[""])]
 
 
 def _key(name: str) -> str:
     return normalize("NFC", without_suffix(name))  # macOS spells accents as two characters.
 
 
-def _agreement(entry: Path, folder: Path, video: Video) -> tuple[bool, int, bool]:
-    """Whether a file has the video's whole name, how many of its folders, and its suffix."""
-    pairs = zip(entry.parts[-2::-1], video.source.absolute().parts[-2::-1], strict=False)
-    folders = [*(ours == theirs for ours, theirs in pairs), False].index(False)
-    return entry.with_suffix("") == folder / video.name, folders, entry.stem == video.source.name
+def _places(path: Path, key: str) -> list[tuple[str, ...]]:
+    """The key below all of the path's folders, then below ever fewer of them."""
+    return [(*path.parts[start:-1], key) for start in range(len(path.parts))]

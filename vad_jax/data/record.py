@@ -4,7 +4,8 @@ Frame numbers are 1-based and inclusive in files, and 0-based and half-open in P
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from unicodedata import normalize
@@ -18,9 +19,13 @@ ANOMALY = "anomaly"
 # Five of UCF-Crime's annotations end one or two frames past their video.
 MAX_OVERHANG = 16
 MAX_FRAMES = 100_000_000  # Of a count that a table states: 38 days at 30 fps.
+_NORMAL_WORDS = (
+    "norm.*|non.*|not?|n|na|nan|null|nothing|without|neg|negatives?|ok|okay|good|safe|benign|clean"
+    "|calm|peaceful|neutral|regular|usual|ordinary|background|empty"
+)
 
 Span = tuple[int, int]
-Split = Literal["train", "test"]
+Split = Literal["train", "validation", "test"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Video:
         events: anomalous frames, 0-based and half-open; empty where they are not annotated.
         frames: the frame count, where the dataset states one.
         group: videos of one group stay on one side of any split that we make.
+        written_label: as the dataset spells it, where `label` is `normal` by the user's word.
     """
 
     name: str
@@ -43,6 +49,7 @@ class Video:
     events: tuple[Span, ...] = ()
     frames: int | None = None
     group: str | None = None
+    written_label: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
         if self.frames is not None and not 0 < self.frames <= MAX_FRAMES:
@@ -76,19 +83,27 @@ def parse_label(text: str) -> str:
     """`normal` or `anomaly` however they are spelt, and any other class as it is."""
     word = normalize("NFKC", text).lower().strip(" .")
     # UCF-Crime has half a dozen folder names like Testing_Normal_Videos_Anomaly.
-    if word in (NORMAL, "0", "0.0", "false") or re.search(r"(^|[-_ ])normal[-_ ]videos", word):
+    official = re.fullmatch(r"((training|testing|z)[-_ ])?normal[-_ ]videos([-_ ].*)?", word)
+    if word in (NORMAL, "0", "0.0", "false") or official:
         return NORMAL
     return ANOMALY if word in (ANOMALY, "1", "1.0", "true") else text.strip()
 
 
+def may_be_normal(label: str, others: Iterable[str]) -> bool:
+    """Whether a label that is not `normal` could mean it, or could be another label's negation."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).lower())
+    negations = {no + other.lower() for other in others for no in ("no", "not", "un")}
+    doubtful = any(re.fullmatch(_NORMAL_WORDS, word) or word in negations for word in words)
+    return label != NORMAL and (doubtful or label in ("-", "-1"))
+
+
 def parse_split(text: str) -> Split | None:
-    splits: dict[str, Split] = {
-        "train": "train",
-        "training": "train",
-        "test": "test",
-        "testing": "test",
+    splits: dict[Split, str] = {
+        "train": "train(ing)?",
+        "validation": "val(id(ation)?)?|dev",
+        "test": "test(ing)?",
     }
-    return splits.get(text.strip().lower())
+    return next((x for x, form in splits.items() if re.fullmatch(form, text.strip().lower())), None)
 
 
 def number(index: int) -> int:

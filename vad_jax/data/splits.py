@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
 from vad_jax.data.record import Video
-from vad_jax.digests import digest, sample_digest
+from vad_jax.digests import digest
 from vad_jax.errors import InputError
 
 
@@ -32,12 +32,14 @@ def assign_fold(videos: Sequence[Video], fold: str) -> list[Video]:
 
 
 def split_validation(videos: Sequence[Video], share: float) -> tuple[list[Video], list[Video]]:
-    """The videos to train on, and about a `share` of them for validation.
+    """The videos to train on, and the dataset's own validation videos or about a `share`.
 
     Groups with and without an anomaly each give their share, in an order that their names fix.
     A small dataset gives its smallest group with normal footage. No group takes over half of
     what is left of a label.
     """
+    if own := [video for video in videos if video.split == "validation"]:
+        return [video for video in videos if video.split != "validation"], own
     groups, held = _groups(videos), set[Video]()
     left = Counter(video.label for video in videos)
 
@@ -64,24 +66,3 @@ def _groups(videos: Sequence[Video]) -> dict[str, list[Video]]:
     for video in videos:
         groups[digest(video.group, None if video.group else video.name)].append(video)
     return groups
-
-
-def identity(video: Video) -> str:
-    """Recognises a video in a copy of its dataset: by its content, or by name if it is absent."""
-    if video.source.exists():
-        return digest(video.source.name, sample_digest(video.source))
-    return digest(video.name)
-
-
-def choose_test_videos(
-    videos: Sequence[Video], seen: Collection[Video], folded: bool
-) -> list[Video]:
-    """The videos to test a run on, of which it has `seen` some in training.
-
-    They are the dataset's own test split, unless it has none or the run made its own folds of it.
-    Folds are not made again, because one added video would move the others.
-    """
-    if videos[0].split and not (folded and seen):
-        return [video for video in videos if video.split == "test" and video not in seen]
-    groups = {video.group for video in seen} - {None}
-    return [video for video in videos if video not in seen and video.group not in groups]

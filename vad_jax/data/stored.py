@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,13 @@ from vad_jax.data.sidecar import Sidecar, read_sidecar
 from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError, raise_all
 from vad_jax.files import read_array
+from vad_jax.progress import counted, say
 from vad_jax.video.decode import claimed_frames, count_frames
 
 POOLED_ROWS = 32
-CLIP = 16  # The frames that a row of another tool's features or scores stands for.
+CLIP = 16  # The frames that a row of another tool's features or scores usually stands for.
+SPANS = (1, 2, 4, 8, CLIP, 32, 64)
+ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Stored:
         files: one file, or one per crop.
         rows: the number of clips or, if `pooled`, of segments.
         crop_axis: where the arrays have one.
+        span: the frames of a row of another tool's clips, if anything tells.
     """
 
     files: tuple[Path, ...]
@@ -35,18 +40,20 @@ class Stored:
     crop_axis: int | None
     pooled: bool
     sidecar: Sidecar | None
+    span: int | None = None
 
     def load(self, mean: bool = True) -> np.ndarray:
         """float32 [rows, crops, channels]. With `mean`, the one crop is the mean of all."""
-        axis = self.crop_axis
-        arrays = [
-            x[:, None] if axis is None else x.swapaxes(axis, 1) for x in map(_open, self.files)
-        ]
+
+        def part(start: int) -> np.ndarray:
+            """It maps the files anew, so that only this part of a long video is in memory."""
+            axis, arrays = self.crop_axis, map(_open, self.files)
+            crops = [x[:, None] if axis is None else x.swapaxes(axis, 1) for x in arrays]
+            rows = np.concatenate([x[start : start + ROWS_AT_ONCE] for x in crops], axis=1)
+            return rows.mean(1, np.float32, keepdims=True) if mean else rows.astype(np.float32)
+
         with np.errstate(all="ignore"):
-            features = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1)
-            features = (
-                features.mean(1, np.float32, keepdims=True) if mean else features.astype(np.float32)
-            )
+            features = np.concatenate([part(x) for x in range(0, self.rows, ROWS_AT_ONCE)])
         if not np.isfinite(features).all():
             raise InputError(f"{self.files[0]}: holds NaN or infinity; extract it again")
         return features
@@ -60,15 +67,24 @@ class Features:
     """
 
     def __init__(
-        self, folders: Sequence[Path], videos: Sequence[Video], crop_axis: int | None = None
+        self,
+        folders: Sequence[Path],
+        videos: Sequence[Video],
+        crop_axis: int | None = None,
+        frames_per_row: int | None = None,
     ) -> None:
-        self.folders = folders
+        self.folders, self._videos = folders, videos
         self._found: list[dict[str, Stored | InputError]] = [{} for _ in folders]
         for folder, found in zip(folders, self._found, strict=True):
             files = match_files(folder, videos)
-            for split in "train", "test", None:
-                side = {video: x for video, x in files.items() if video.split == split}
-                found |= {video.name: x for video, x in describe(side, crop_axis).items()}
+            described: dict[Video, Stored | InputError] = {}
+            for split in {video.split for video in files}:
+                described |= describe(
+                    {v: x for v, x in files.items() if v.split == split}, crop_axis
+                )
+            found |= {v.name: x for v, x in _with_spans(described, frames_per_row).items()}
+        if len({x.span for video in videos for x in self.present(video)} - {None}) > 1:
+            raise InputError(f"{folders[0]}: the folders' rows span different numbers of frames")
 
     def __bool__(self) -> bool:
         return bool(self.folders)
@@ -99,12 +115,29 @@ class Features:
             for entry in self.present(video)
             if entry.pooled
         ])  # fmt: skip
+        if any(v.events and x.span is None for v in estimated for x in self.present(v)):
+            # Events are the only evidence left. They must fit 16 frames a row, and not fit 8.
+            ends = [
+                (end, x.rows)
+                for v in self._videos
+                for x in self.present(v)
+                for _, end in v.events
+                if not x.pooled
+            ]
+            if all(end <= rows * CLIP / 2 + 1 for end, rows in ends) or any(
+                end > (rows + 1) * CLIP for end, rows in ends
+            ):
+                raise InputError(
+                    f"{self.folders[0]}: nothing tells how many frames a row stands for; set "
+                    "frames_per_row, or supply the videos or a manifest's frames column"
+                )
         return len(estimated)
 
     def contents(self, video: Video) -> list[str]:
         """Digests that a copy of the video, or of its features, shares under any name."""
         paths = [video.source, *(entry.files[0] for entry in self.present(video))]
-        return [sample_digest(path) for path in paths if path.exists()]
+        sources = [entry.sidecar.content for entry in self.present(video) if entry.sidecar]
+        return [sample_digest(path) for path in paths if path.exists()] + sources
 
     def unreadable(self, videos: Sequence[Video]) -> list[InputError | str]:
         faults: list[InputError | str] = []
@@ -163,19 +196,36 @@ def describe(
     rows = {video: shape[crop_axis == 0] for video, shape in shapes.items()}
     pooled = not ours and set(rows.values()) == {POOLED_ROWS}
     for video, count in rows.items():
-        stored = Stored(entries[video], count, channels, crop_axis, pooled, sidecars[video])
-        found[video] = _misfit(stored, video) or stored
+        sidecar = sidecars[video]
+        found[video] = Stored(entries[video], count, channels, crop_axis, pooled, sidecar)
+        if sidecar and len(sidecar.frames_per_clip) != count:
+            found[video] = InputError(
+                f"{entries[video][0]}: does not fit its sidecar; extract it again"
+            )
     return found
 
 
-def fits(clips: int, frames: int) -> bool:
+def fits(rows: int, frames: int, span: int = CLIP) -> bool:
     """Other tools pad or drop a last, short clip, and some drop a whole one."""
-    return abs(frames - clips * CLIP) <= 2 * CLIP
+    return abs(frames - rows * span) <= max(2 * span, CLIP)
 
 
-def frames_per_clip(clips: int, frames: int) -> np.ndarray:
+def settle_span(counts: Sequence[tuple[int, int]]) -> int:
+    """The frames per row that best fit some videos' counts of rows and of frames."""
+    if all(fits(rows, frames) and (rows - 1) * CLIP <= frames for rows, frames in counts):
+        return CLIP
+
+    def errors(span: int) -> tuple[int, int]:
+        gaps = [abs(frames - rows * span) for rows, frames in counts]
+        return sum(not fits(*count, span) for count in counts), sum(gaps)
+
+    best = min(SPANS, key=errors)
+    return best if 2 * errors(best)[0] < len(counts) else CLIP
+
+
+def frames_per_clip(clips: int, frames: int, span: int = CLIP) -> np.ndarray:
     """For another tool's clips. The last takes whatever frames remain."""
-    return np.diff(np.minimum(np.arange(clips) * CLIP, frames), append=frames)
+    return np.diff(np.minimum(np.arange(clips) * span, frames), append=frames)
 
 
 def spread(scores: np.ndarray, frames: int) -> np.ndarray:
@@ -183,23 +233,35 @@ def spread(scores: np.ndarray, frames: int) -> np.ndarray:
     return scores[np.arange(frames) * len(scores) // frames]
 
 
-def _misfit(stored: Stored, video: Video) -> InputError | None:
-    if stored.sidecar:
-        frames, fitting = stored.sidecar.frames, len(stored.sidecar.frames_per_clip) == stored.rows
-    elif stored.pooled:
-        return None
-    else:
-        frames = claimed_frames(video.source) or video.frames or 0
-        if frames and not fits(stored.rows, frames) and video.source.exists():
-            frames = count_frames(video.source)  # Headers can be wrong.
-        fitting = not frames or fits(stored.rows, frames)
-    return None if fitting else misfit(stored, video, frames)
+def _with_spans(
+    found: Mapping[Video, Stored | InputError], span: int | None
+) -> dict[Video, Stored | InputError]:
+    """Settles the frames per row of another tool's clips from the whole set, unless it is given."""
+    clips = {
+        v: x for v, x in found.items() if isinstance(x, Stored) and not (x.sidecar or x.pooled)
+    }
+    frames = {v: count for v in clips if (count := claimed_frames(v.source) or v.frames)}
+    if not frames:  # Some containers state no count.
+        frames = {
+            v: count_frames(v.source) for v in islice((v for v in clips if v.source.exists()), 5)
+        }
+    if frames and not span:
+        span = settle_span([(clips[video].rows, count) for video, count in frames.items()])
+        if span != CLIP:
+            say(f"these features have a row per {counted(span, 'frame')}")
+    settled = {**found, **{video: replace(x, span=span) for video, x in clips.items()}}
+    for video, count in frames.items():
+        if not fits(clips[video].rows, count, span or CLIP) and video.source.exists():
+            count = count_frames(video.source)  # Headers can be wrong.
+        if not fits(clips[video].rows, count, span or CLIP):
+            settled[video] = misfit(replace(clips[video], span=span), video, count)
+    return settled
 
 
 def misfit(stored: Stored, video: Video, frames: int) -> InputError:
     return InputError(
-        f"{stored.files[0]}: {stored.rows} clips of {CLIP} frames do not fit the {frames} "
-        f"frames of {video.name}; extract it again"
+        f"{stored.files[0]}: {stored.rows} rows of {stored.span or CLIP} frames do not fit the "
+        f"{frames} frames of {video.name}; extract it again, or set frames_per_row"
     )
 
 

@@ -1,7 +1,7 @@
 """A training set before it is read, and what a run remembers of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -42,6 +42,7 @@ class TrainingSet:
         key: changes when the examples do.
         generate: gives each example's place, which is unique and below `places`, the example, its
             class, and how many of its rows are not padding. Frames may come in any order.
+        old_fingerprint: as a run of format 1 made it, from the files' paths and times.
     """
 
     inputs: Inputs
@@ -49,4 +50,9 @@ class TrainingSet:
     dtype: type[np.generic]
     places: int
     generate: Callable[[], Iterator[tuple[int, np.ndarray, int, int]]]
+    old_fingerprint: str = ""
     backbone: Backbone | None = None
+
+    def continues(self, earlier: Inputs) -> bool:
+        """Whether a run that began on `earlier` can go on with these examples."""
+        return earlier in (self.inputs, replace(self.inputs, fingerprint=self.old_fingerprint))

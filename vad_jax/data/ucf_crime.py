@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from vad_jax.data.record import NORMAL, Span, Split, Video, to_span
@@ -28,7 +28,9 @@ def read_ucf_crime(root: Path) -> list[Video] | None:
     for split, file in lists.items():
         if file is None:
             raise InputError(f"{root}: {LISTS[split]} is missing; it comes with UCF-Crime")
-        for line, listed, _ in _lines(file):
+        for listed in [x for _, x, _ in _lines(file)] or _the_rest(
+            root, file, lists["test"], on_disk
+        ):
             stem = without_suffix(listed.name)
             label = NORMAL if stem.lower().startswith(NORMAL) else re.split(r"\d", stem)[0]
             if split == "test" and label != NORMAL and not events.get(stem):
@@ -39,8 +41,24 @@ def read_ucf_crime(root: Path) -> list[Video] | None:
             source = copies[0] if copies else root / f"{name}.mp4"
             video = Video(name, source, label, split, events.get(stem, ()), counts.get(stem))
             if videos.setdefault(stem, video).split != split:
-                raise InputError(f"{file}, line {line}: {stem} is in both lists; keep it in one")
+                raise InputError(f"{file}: {stem} is in both lists; keep it in one")
     return list(videos.values())
+
+
+def _the_rest(
+    root: Path, empty: Path, tests: Path | None, on_disk: Mapping[str, list[Path]]
+) -> list[PurePosixPath]:
+    """One download has an empty training list. The training set is every video not tested on."""
+    tested = {without_suffix(x.name) for _, x, _ in _lines(tests)} if tests else set()
+    annotation = find_below(root, ANNOTATIONS[2])
+    found = [x for _, x, _ in _lines(annotation)] if annotation else []
+    found = found or [PurePosixPath(copies[0].as_posix()) for copies in on_disk.values()]
+    if not (tested and (rest := [x for x in found if without_suffix(x.name) not in tested])):
+        raise InputError(
+            f"{empty}: is empty; unpack the videos here, or take the list from "
+            "github.com/WaqasSultani/AnomalyDetectionCVPR2018"
+        )
+    return rest
 
 
 def _annotations(root: Path) -> tuple[dict[str, tuple[Span, ...]], dict[str, int]]:

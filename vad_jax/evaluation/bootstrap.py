@@ -34,10 +34,17 @@ def intervals(
             yield np.bincount(drawn, minlength=len(anomalous))
 
     values = np.array(list(weighted_metrics(truth, score, video, anomalous, draws())))
-    bounds = np.percentile(values, [2.5, 97.5], axis=0).T
-    return {
-        n: b.tolist() if np.isfinite(b).all() else None for n, b in zip(NAMES, bounds, strict=True)
-    }
+    bounds = np.percentile(values, [2.5, 97.5], axis=0).T.tolist()
+    # If every draw agrees, the videos show no spread, but unseen ones may. With no failure in n
+    # trials, a rate of failure of up to 1 - 0.025^(1/n) is still plausible (Clopper and Pearson).
+    unseen = 1 - 0.025 ** (1 / min(map(len, kinds)))
+    found: dict[str, list[float] | None] = dict.fromkeys(NAMES)
+    for name, (low, high) in zip(NAMES, bounds, strict=True):
+        if high - low > 1e-9:
+            found[name] = [low, high]
+        elif np.isfinite(low):
+            found[name] = [low * (1 - unseen), low + (1 - low) * unseen]
+    return found
 
 
 def weighted_metrics(

@@ -7,16 +7,17 @@ import numpy as np
 
 from vad_jax.data.matching import match_files
 from vad_jax.data.record import Video
-from vad_jax.data.stored import CLIP, fits, frames_per_clip, spread
+from vad_jax.data.stored import CLIP, fits, frames_per_clip, settle_span, spread
 from vad_jax.errors import InputError, raise_all
 from vad_jax.evaluation.tables import HEADER
 from vad_jax.files import read_array, read_text
+from vad_jax.progress import counted
 from vad_jax.video.decode import count_frames
 
 
 def read_scores(folder: Path, videos: Sequence[Video]) -> tuple[list[np.ndarray], str]:
     """Each video's frame scores, and what the files hold. All of them together settle that."""
-    files = match_files(folder, videos, (".csv", ".npy", ".txt"))
+    files = match_files(folder, videos, (".csv", ".npy", ".txt", ".mat"))
     problems: list[InputError | str] = []
     rows, counts = [], []
     for video in videos:
@@ -41,14 +42,15 @@ def read_scores(folder: Path, videos: Sequence[Video]) -> tuple[list[np.ndarray]
     pairs = list(zip(rows, counts, strict=True))
     # Tools that repeat each clip's score 16 times are off by the last, short clip.
     by_frame = [len(x) == n or (len(x) % CLIP == 0 and fits(len(x) // CLIP, n)) for x, n in pairs]
-    by_clip = [fits(len(x), n) for x, n in pairs]
     alike = len(rows) > 1 and len(set(map(len, rows))) == 1 and len(set(counts)) > 1
+    span = CLIP if alike else settle_span([(len(x), n) for x, n in pairs])
+    by_clip, clip = [fits(len(x), n, span) for x, n in pairs], counted(span, "frame")
     if all(by_frame) and not alike:
         return [x.take(np.arange(n), mode="clip") for x, n in pairs], "frame"
     if all(by_clip):
-        return [np.repeat(x, frames_per_clip(len(x), n)) for x, n in pairs], "clip"
+        return [np.repeat(x, frames_per_clip(len(x), n, span)) for x, n in pairs], clip
     if len(set(map(len, rows))) > 1:
-        fitting, unit = max((by_frame, "frame"), (by_clip, "clip"), key=lambda p: sum(p[0]))
+        fitting, unit = max((by_frame, "frame"), (by_clip, clip), key=lambda p: sum(p[0]))
         raise_all([
             f"{files[video][0]}: {len(x)} scores are not one per {unit} of its {n} frames"
             for video, (x, n), ok in zip(videos, pairs, fitting, strict=True)

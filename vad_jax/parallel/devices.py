@@ -34,9 +34,18 @@ def has_bfloat16() -> bool:
     return device.platform == "tpu" or (major.isdigit() and int(major) >= 8)
 
 
+def describe() -> str:
+    return f"{jax.device_count()} × {jax.local_devices()[0].device_kind}"
+
+
+def device_memory() -> int | None:
+    """The bytes that JAX may use of one device, or None where it uses the host's memory."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
 def can_keep(nbytes: int) -> bool:
     """Whether examples of this size can stay on every device, in a quarter of its memory."""
-    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    memory = device_memory()
     return nbytes <= (memory // 4 if memory else CPU_EXAMPLE_BYTES // jax.local_device_count())
 
 
@@ -61,6 +70,7 @@ class RowMap:
     """Spreads `function(shared, rows)` over the devices. It must treat each row on its own.
 
     Each device gets `size` rows a call, padded with zeros, so it compiles once per shape of row.
+    If a device runs out of memory, `size` is halved and the rows are done again.
     """
 
     def __init__(
@@ -71,10 +81,31 @@ class RowMap:
         self.shared, self._size = replicate(shared, devices), size
         self._programs: dict[tuple[Any, ...], Callable[..., Array]] = {}
         self._threads = ThreadPoolExecutor(2)
-        self.batch = size * len(devices)
+        self._devices = len(devices)
+
+    @property
+    def batch(self) -> int:
+        return self._size * self._devices
 
     def start(self, rows: Any) -> Callable[[], np.ndarray]:
-        """Starts on up to `batch` rows, and returns a function that waits for their results."""
+        """Starts on about `batch` rows, and returns a function that waits for their results."""
+        size = self._size
+
+        def or_smaller(work: Callable[[], Any], instead: Callable[[], Any]) -> Any:
+            try:
+                return work()
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error) or size == 1:
+                    raise
+            self._size = min(self._size, size // 2)
+            return instead()
+
+        again = partial(self, rows)
+        if len(rows) > self.batch:
+            return again
+        return partial(or_smaller, or_smaller(partial(self._start, rows), lambda: again), again)
+
+    def _start(self, rows: Any) -> Callable[[], np.ndarray]:
         count, rows = len(rows), np.asarray(rows)
         if spare := self.batch - count:
             rows = np.concatenate([rows, np.zeros((spare, *rows.shape[1:]), rows.dtype)])
@@ -94,7 +125,8 @@ class RowMap:
 
     def __call__(self, rows: Any) -> np.ndarray:
         """The results for an array or a list of any number of rows."""
-        batches = (rows[i : i + self.batch] for i in range(0, max(len(rows), 1), self.batch))
+        batch = self.batch
+        batches = (rows[i : i + batch] for i in range(0, max(len(rows), 1), batch))
         return np.concatenate(list(overlap(map(self.start, batches))))
 
 

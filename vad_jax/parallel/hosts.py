@@ -12,6 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from vad_jax.errors import InputError, raise_all
+from vad_jax.progress import say
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -28,7 +29,8 @@ _meetings = counter()
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
     """Joins the job given, or the one that SLURM or Open MPI started. Call it before using JAX."""
     for size, rank in _OPEN_MPI, _SLURM:
-        if processes is None and size in os.environ:
+        # In an interactive SLURM step, only the first of the tasks is running.
+        if processes is None and size in os.environ and "SLURM_PTY_PORT" not in os.environ:
             processes, process_id = int(os.environ[size]), int(os.environ[rank])
     if processes == 1 or (coordinator, processes, process_id) == (None, None, None):
         return
@@ -36,9 +38,14 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
     host, _, port = (coordinator or ":0").rpartition(":")
     if processes is None or process_id not in range(processes) or not port.isdecimal():
         raise InputError(usage)
-    # JAX gives each process one GPU. One that has a machine to itself should take them all.
+    # JAX gives each process one GPU. One that has a machine, or GPUs, to itself should take all
+    # that it sees. SLURM numbers those from 0 in every task.
     sole = os.environ.get("SLURM_STEP_NUM_NODES") == str(processes)
     sole |= os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") == "1"
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    sole |= "SLURM_GPUS_PER_TASK" in os.environ or bool(visible and "," not in visible)
+    if process_id == 0:
+        say(f"waiting up to {JOIN_SECONDS} s for all {processes} hosts to start")
     jax.config.update("jax_enable_preemption_service", False)  # Training handles SIGTERM itself.
     try:
         jax.distributed.initialize(

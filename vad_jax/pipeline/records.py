@@ -1,79 +1,60 @@
-"""A training set, prepared once by TFDS and read in any order by tf.data."""
+"""A training set on disk, written once and read in any order by tf.data."""
 
+import logging
 import math
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import redirect_stdout
-from io import StringIO
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
 from vad_jax.data.training_set import TrainingSet
-from vad_jax.files import cache_folder
+from vad_jax.files import atomic, cache_folder, write_array
 from vad_jax.parallel import hosts
-from vad_jax.pipeline import ordered_key
-from vad_jax.pipeline.tensorflow import tf, tfds
 
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # It only decodes examples, and this prints.
 
-class TrainingExamples(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """The examples of a `TrainingSet` as ArrayRecords, in the order of their places."""
+import tensorflow as tf
+import tensorflow_datasets as tfds
 
-    VERSION = tfds.core.Version("2.0.0")
-
-    def __init__(self, source: TrainingSet, data_dir: Path) -> None:
-        self._source = source
-        super().__init__(data_dir=data_dir, file_format="array_record")
-
-    def _info(self) -> tfds.core.DatasetInfo:
-        shape, dtype = self._source.inputs.shape, self._source.dtype
-        if dtype == np.uint8:  # Frames lie one above the other, in one JPEG.
-            example = tfds.features.Image(
-                shape=(math.prod(shape[:-2]), *shape[-2:]), encoding_format="jpeg"
-            )
-        else:
-            example = tfds.features.Tensor(shape=shape, dtype=dtype, encoding="bytes")
-        return tfds.core.DatasetInfo(
-            builder=self,
-            features=tfds.features.FeaturesDict({"example": example}),
-            metadata=tfds.core.MetadataDict(),
-            disable_shuffling=True,
-        )
-
-    def _split_generators(self, dl_manager: object) -> dict[str, Iterator[tuple[int, Any]]]:
-        return {"train": self._generate_examples()}
-
-    def _generate_examples(self) -> Iterator[tuple[int, Any]]:
-        notes, shape = {}, self.info.features["example"].shape
-        for place, example, label, length in self._source.generate():
-            notes[place] = label, length
-            yield ordered_key(place, self._source.places), {"example": example.reshape(shape)}
-        self.info.metadata["labels_and_lengths"] = [notes[place] for place in sorted(notes)]
+tf.config.set_visible_devices([], "GPU")  # It would take their memory.
+logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS warns of its own deprecated calls.
 
 
 class Records:
-    """Random access to a training set, which is prepared in the cache on first use."""
+    """Random access to a training set. It is written to the cache if it is not there whole."""
 
     def __init__(self, source: TrainingSet) -> None:
-        folder = cache_folder("datasets") / source.key
-        folder.mkdir(parents=True, exist_ok=True)
+        shape, self.dtype = source.inputs.shape, np.dtype(source.dtype)
+        if self.dtype == np.uint8:  # Frames lie one above the other, in one JPEG.
+            stacked = (math.prod(shape[:-2]), *shape[-2:])
+            self._codec = tfds.features.Image(shape=stacked, encoding_format="jpeg")
+        else:
+            self._codec = tfds.features.Tensor(shape=shape, dtype=source.dtype, encoding="bytes")
+        (folder := cache_folder("examples")).mkdir(parents=True, exist_ok=True)
+        data, index = folder / f"{source.key}.bin", folder / f"{source.key}.npy"
 
-        def prepare() -> TrainingExamples:
-            with FileLock(folder / ".lock"), redirect_stdout(StringIO()):
-                builder = TrainingExamples(source, folder)
-                builder.download_and_prepare()
-            return builder
+        def prepare() -> None:
+            with FileLock(folder / f"{source.key}.lock"):
+                if not (data.exists() and index.exists()):
+                    self._write(source, data, index)
 
-        if hosts.count() > 1:
-            hosts.on_first(prepare)
-        builder = prepare()
-        self.labels, self.lengths = np.array(
-            builder.info.metadata["labels_and_lengths"], np.int32
-        ).T
-        self.shape, self.dtype = (len(self.labels), *source.inputs.shape), np.dtype(source.dtype)
-        self._features = builder.info.features
-        self._records = builder.as_data_source("train").data_source
+        hosts.on_first(prepare)
+        prepare()
+        _, self._starts, self._ends, self.labels, self.lengths = np.load(index).T
+        self._bytes, self.shape = np.memmap(data, mode="r"), (len(self.labels), *shape)
+
+    def _write(self, source: TrainingSet, data: Path, index: Path) -> None:
+        index.unlink(missing_ok=True)
+        rows = []
+        with atomic(data) as partial, partial.open("wb") as file:
+            for place, example, label, length in source.generate():
+                start = file.tell()
+                file.write(self._codec.encode_example(example.reshape(self._codec.shape)))
+                rows.append((place, start, file.tell(), label, length))
+        write_array(index, np.array(sorted(rows)))
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return self.read(np.arange(len(self.labels)))
@@ -82,22 +63,17 @@ class Records:
         """The examples at each array of indices, in parallel and ahead."""
 
         def fetch(flat: np.ndarray) -> np.ndarray:
-            return np.array(self._records.__getitems__(flat.tolist()), object)
-
-        def decode(record: tf.Tensor) -> tf.Tensor:
-            return self._features.deserialize_example(record)["example"]
+            records = [self._bytes[self._starts[i] : self._ends[i]].tobytes() for i in flat]
+            return np.array(records, object)
 
         def load(index: tf.Tensor) -> tf.Tensor:
             records = tf.numpy_function(fetch, [tf.reshape(index, [-1])], tf.string)
             records.set_shape([None])
-            examples = tf.map_fn(decode, records, fn_output_signature=tf.as_dtype(self.dtype))
+            decode, dtype = self._codec.decode_example, tf.as_dtype(self.dtype)
+            examples = tf.map_fn(decode, records, fn_output_signature=dtype)
             return tf.reshape(examples, tf.concat([tf.shape(index), self.shape[1:]], axis=0))
 
-        dataset = tf.data.Dataset.from_generator(
-            lambda: indices, output_signature=tf.TensorSpec(None, tf.int64)
-        )
-        return (
-            dataset.map(load, num_parallel_calls=4, deterministic=True)
-            .prefetch(2)
-            .as_numpy_iterator()
-        )
+        signature = tf.TensorSpec(None, tf.int64)
+        dataset = tf.data.Dataset.from_generator(lambda: indices, output_signature=signature)
+        batches = dataset.map(load, num_parallel_calls=4, deterministic=True)
+        return batches.prefetch(2).as_numpy_iterator()

@@ -20,6 +20,7 @@ class EADNRecipe(Recipe):
     """EADN, with Adam, a warm-up and cosine decay. The paper gives no training settings."""
 
     reads = "windows"
+    traceable = ("seed", "learning_rate")
 
     steps: int = 2000
     batch: int = 8

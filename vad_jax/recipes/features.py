@@ -61,6 +61,8 @@ class FeatureRecipe(Recipe):
 
     def scores(self, outputs: Any) -> Float[Array, " rows"]:
         """Scores from 0 to 1, from what the model gives for one video."""
+        if not isinstance(outputs, Array | np.ndarray):
+            raise InputError("the model returns more than logits, so its recipe must define scores")
         return jax.nn.sigmoid(outputs)
 
     def pool(self, clips: np.ndarray) -> np.ndarray:
@@ -139,6 +141,12 @@ class FeatureRecipe(Recipe):
         if self.crop_use != "samples":
             return one_sample(features)
         return jax.tree.map(lambda x: x.mean(0), jax.vmap(one_sample, 1)(features))
+
+    def probe(self, variables: Variables, shape: tuple[int, ...]) -> tuple[float, ...]:
+        rows = np.random.RandomState(0).rand(*shape).astype(np.float32) / shape[-1] ** 0.5
+        rows = rows[:, None] if self.crop_use == "samples" else rows
+        scores, _ = jax.jit(self.predict)(variables, rows, np.ones(len(rows), bool))
+        return tuple(scores[:8].tolist())
 
     def live(self) -> Self:
         """A model that sees whole videos gets as many of the newest clips as it trained on."""

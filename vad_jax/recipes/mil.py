@@ -1,7 +1,7 @@
 """RTAD: a scorer of segments, trained from video labels by multiple-instance ranking."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import flax.linen as nn
 import jax
@@ -30,6 +30,8 @@ class VideoScorer(MILScorer):
 @dataclass(frozen=True, kw_only=True)
 class ScorerRecipe(FeatureRecipe):
     """The settings of the fully connected scorer, which this recipe and `top_k` both train."""
+
+    traceable: ClassVar[tuple[str, ...]] = ("seed", "learning_rate")
 
     batch: int = 30
     context: int = 0

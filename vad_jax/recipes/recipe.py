@@ -63,7 +63,7 @@ class Recipe(ABC):
     reads: ClassVar[str]  # "features" or "windows"
     # Settings that are only numbers in the arithmetic. A sweep trains runs that differ only in
     # these with one compiled program, in which they are arrays.
-    traceable: ClassVar[tuple[str, ...]] = ("seed", "learning_rate")
+    traceable: ClassVar[tuple[str, ...]] = ("seed",)
 
     seed: int = setting(0, ge=0, lt=2**31)
     """Decides the first weights, the batches, dropout and augmentation."""
@@ -105,6 +105,10 @@ class Recipe(ABC):
 
         Arrays lead with [videos]: the first example of every group, then the second, and so on.
         """
+
+    def probe(self, variables: Variables, shape: tuple[int, ...]) -> tuple[float, ...]:
+        """Some scores of a fixed example. A run keeps them, to notice a change in the code."""
+        return ()
 
     @abstractmethod
     def live(self) -> Self:

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from hashlib import sha256
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from vad_jax.data.shards import own_share
 from vad_jax.data.sidecar import Extraction
 from vad_jax.data.stored import Features, Stored, describe
 from vad_jax.data.training_set import Inputs, TrainingSet
-from vad_jax.digests import digest, stamp
+from vad_jax.digests import content_digest, digest, stamp
 from vad_jax.errors import InputError, raise_all
 from vad_jax.files import AnyPath
 from vad_jax.parallel import hosts
@@ -39,7 +42,7 @@ def extractions_of(folders: Sequence[Sequence[Stored]]) -> tuple[Extraction | No
 def backbone_behind(extraction: Extraction, weights: AnyPath) -> Backbone:
     backbone = load_backbone(weights)
     if backbone.digest != extraction.digest:
-        raise InputError(f"{weights}: not the weights that made the features; restore them")
+        raise InputError(f"{weights}: not the weights, or the code, that made the features")
     return backbone
 
 
@@ -80,21 +83,28 @@ def training_set(recipe: FeatureRecipe, videos: Sequence[Video], features: Featu
                 problems.append(error)
         raise_all(problems)
 
-    # Our own features are known by their source, so that a cleared cache does not end a run.
-    states = [
-        s.sidecar.stamp if s.sidecar else [stamp(file) for file in s.files]
-        for folder in folders
-        for s in folder
-    ]
     extractions = extractions_of(folders)
-    made = [e and e.key for e in extractions]
-    fingerprint = digest("bags", recipe.segments, [v.anomalous for v in videos], states, made)
+
+    def fingerprint(identify: Callable[[Path], str]) -> str:
+        """Our own features are known by their source, so a cleared cache does not end a run."""
+        given = [
+            x.sidecar.stamp if x.sidecar else list(map(identify, x.files)) for x in chain(*folders)
+        ]
+        states = given if features else [identify(video.source) for video in videos]
+        made = [extraction and extraction.key for extraction in extractions]
+        return digest("bags", recipe.segments, [v.anomalous for v in videos], states, made)
+
     channels, shape = tuple(x[0].channels for x in folders), (recipe.segments, *row)
-    inputs = Inputs(fingerprint, channels=channels, extractions=extractions, shape=shape)
-    # A recipe may make its rows in its own way, so the cache knows it by what it makes of ramps.
-    ramps = [np.arange(clips * 4, dtype=np.float32).reshape(-1, 2, 2) for clips in (3, 20_011)]
-    key = digest(fingerprint, count, [recipe.rows([x], pooled=True).tolist() for x in ramps])
-    return TrainingSet(inputs, key, np.float32, len(videos) * count, generate, backbone)
+    inputs = Inputs(
+        fingerprint(content_digest), channels=channels, extractions=extractions, shape=shape
+    )
+    # A recipe may make rows in its own way, so the key has its shortest and longest video's bags.
+    lengths = [entry.rows for entry in folders[0]]
+    samples = [
+        sha256(bags(int(pick(lengths))).tobytes()).hexdigest() for pick in (np.argmin, np.argmax)
+    ]
+    key, places = digest(inputs.fingerprint, samples), len(videos) * count
+    return TrainingSet(inputs, key, np.float32, places, generate, fingerprint(stamp), backbone)
 
 
 def _backbone_to_keep(extractions: tuple[Extraction | None, ...]) -> Backbone | None:

@@ -9,9 +9,9 @@ import numpy as np
 from vad_jax.data.read import full_name, read_dataset
 from vad_jax.data.record import Video
 from vad_jax.data.shards import own_share
-from vad_jax.data.splits import choose_test_videos, identity
 from vad_jax.data.stored import Features
 from vad_jax.errors import InputError
+from vad_jax.evaluation.bootstrap import NAMES
 from vad_jax.evaluation.foreign_scores import read_scores
 from vad_jax.evaluation.metrics import Metrics, compute_metrics, curves, tabulate
 from vad_jax.evaluation.tables import write_evaluation
@@ -22,7 +22,8 @@ from vad_jax.recipes.recipe import Recipe
 from vad_jax.report.figures import write_curves
 from vad_jax.report.page import track, write_report
 from vad_jax.runs.detector import Detector
-from vad_jax.runs.folder import CONFIG, CONTENTS, TRAINED_ON, Run, read_names, resolved
+from vad_jax.runs.folder import CONFIG, Run, resolved
+from vad_jax.runs.testing import choose_test_set, require_one_level
 
 
 class ScoredSet:
@@ -56,16 +57,18 @@ def evaluate(
     out: AnyPath | None = None,
     mode: str | None = None,
     recipe: type[Recipe] | str | None = None,
+    normal: Sequence[str] = (),
+    group: str | None = None,
+    frames_per_row: int | None = None,
 ) -> Metrics:
     """Writes a run's metrics, frame scores and report, and returns what metrics.json holds.
 
     It never tests on a video that the run trained on. Other `data`, `features` or `mode` than the
-    run's own need an `out` other than the run's folder. `recipe` is as for `Run.load`.
+    run's own need an `out` other than the run's folder. `recipe` is as for `Run.load`, and the
+    last three are the settings of those names, which in its own data default to the run's.
     """
     run, out = Run.load(run, recipe), Path(out or run)
     detector = Detector(run, mode)
-    if not (run.folder / TRAINED_ON).exists():
-        raise InputError(f"{run.folder}: has no {TRAINED_ON}; evaluate the run that it came from")
     data = full_name(data) if data else run.data
     own_data = resolved([data]) == resolved([run.data])
     folders = as_paths(features) or (run.features if own_data else ())
@@ -73,35 +76,37 @@ def evaluate(
     if not (own and detector.run == run):
         _refuse_run(out)
 
-    # In the run's own data a name is enough, unless its video has been moved since.
-    dataset, trained = read_dataset(data), read_names(run.folder / TRAINED_ON)
-    named = {video.name for video in dataset if own_data} & set(trained)
-    moved = {known for name, known in trained.items() if name not in named}
-    seen = {v for v in dataset if v.name in named or (moved and identity(v) in moved)}
-    videos = choose_test_videos(dataset, seen, folded=run.protocol.fold is not None)
+    if own_data:
+        normal, group = normal or run.protocol.normal, group or run.protocol.group
+    if resolved(folders) == resolved(run.features):
+        frames_per_row = frames_per_row or run.protocol.frames_per_row
+    if not data:
+        raise InputError(f"{run.folder}: a saved detector has no data; evaluate its run")
+    dataset = read_dataset(data, normal, group)
+    stored = Features(folders, dataset, run.protocol.crop_axis, frames_per_row)
+    videos, notes = choose_test_set(run, dataset, stored, own_data)
     if not videos:
         raise InputError(f"{data}: has no test video that the run did not train on; add some")
-    say(f"testing on {len(videos)} of {len(dataset)} videos; the run has seen {len(seen)}")
-    stored = Features(folders, dataset, run.protocol.crop_axis)
-    contents = read_names(path) if (path := run.folder / CONTENTS).exists() else {}
-    copies = {v.name: contents[c] for v in videos for c in stored.contents(v) if c in contents}
-    notes = {
-        "videos_with_estimated_frames": stored.count_estimated(videos),
-        "equal_to_training": copies if contents else None,
-    }
+    require_one_level(videos)
+    notes["videos_with_estimated_frames"] = stored.count_estimated(videos)
     scores = ScoredSet(videos, stored).scores(detector.scorer, "score")
     scores = [detector.calibrate(x[:, None])[:, 0] for x in scores]
     return _write_results(out, run.folder.resolve().name, videos, scores, notes)
 
 
-def evaluate_scores(scores: AnyPath, data: AnyPath, out: AnyPath) -> Metrics:
+def evaluate_scores(
+    scores: AnyPath, data: AnyPath, out: AnyPath, normal: Sequence[str] = ()
+) -> Metrics:
     """`evaluate` for a folder of another tool's scores, on the test split or, if none, on all."""
     _refuse_run(out := Path(out))
     if (folder := Path(scores)).resolve().is_relative_to((out / "scores").resolve()):
         raise InputError(f"{folder}: the results would replace these scores; choose another folder")
-    videos = [video for video in read_dataset(full_name(data)) if video.split != "train"]
+    videos = [
+        video for video in read_dataset(full_name(data), normal) if video.split in ("test", None)
+    ]
     if not videos:
         raise InputError(f"{data}: has no test video; add some")
+    require_one_level(videos)
     values, unit = read_scores(folder, videos)
     say(f"testing on {len(videos)} videos, with a score per {unit}")
     return _write_results(out, folder.resolve().name, videos, values, {})
@@ -118,6 +123,10 @@ def _write_results(
     out: Path, title: str, videos: Sequence[Video], scores: list[np.ndarray], notes: Metrics
 ) -> Metrics:
     metrics, pairs = compute_metrics(videos, scores) | notes, list(zip(videos, scores, strict=True))
+    copies = notes.get("equal_to_training", {})
+    if copies and (rest := [(video, x) for video, x in pairs if video.name not in copies]):
+        without = compute_metrics(*zip(*rest, strict=True))
+        metrics["without_copies"] = {name: without[name] for name in (*NAMES, "videos")}
     if len({video.anomalous for video in videos}) == 1:
         absent = "normal" if videos[0].anomalous else "anomalous"
         say(f"no test video is {absent}, which leaves some metrics undefined")

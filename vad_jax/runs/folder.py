@@ -7,16 +7,16 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import numpy as np
 import yaml
 from filelock import FileLock, Timeout
-from flax.traverse_util import flatten_dict, unflatten_dict
 from pydantic import Field, TypeAdapter, ValidationError
 
-from vad_jax.backbones.formats import read_safetensors
+from vad_jax.backbones.formats import flatten, read_safetensors, unflatten
+from vad_jax.data.seen import Trace, traces_of_format_1
 from vad_jax.data.training_set import Inputs
 from vad_jax.errors import InputError
 from vad_jax.files import AnyPath, as_paths, check_format, write_text
@@ -27,9 +27,8 @@ from vad_jax.user_code import imported_class, is_reference
 FORMAT = 2
 CONFIG = "config.yaml"
 MODEL = "model.safetensors"
-TRAINED_ON = "trained_on.json"
+VIDEOS = "videos.json"
 BACKBONE = "backbone.safetensors"
-CONTENTS = "contents.json"
 VALIDATION = "validation.json"
 # A calibrated run has the first. It has the second too if `watch` scores in another way.
 THRESHOLDS = THRESHOLD, LIVE_THRESHOLD = "threshold", "live_threshold"
@@ -48,6 +47,7 @@ class Run:
     features: tuple[Path, ...]
     inputs: Inputs
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    probe: tuple[float, ...] = ()
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -75,7 +75,8 @@ class Run:
             if config["format"] == 1:
                 return _from_format_1(opened)
             thresholds = TypeAdapter(_Thresholds).validate_python(config["thresholds"])
-            return replace(opened, thresholds=thresholds)
+            probe = TypeAdapter(tuple[float, ...]).validate_python(config["probe"])
+            return replace(opened, thresholds=thresholds, probe=probe)
         except (KeyError, TypeError, ValidationError) as error:
             raise InputError(f"{path}: damaged, or not a run's; restore it") from error
 
@@ -94,11 +95,18 @@ class Run:
         inputs = np.ones((len(labels), *self.inputs.shape), np.float32)
         examples = Examples(inputs, labels, np.ones(inputs.shape[:2], bool))
         fresh = jax.eval_shape(lambda: self.recipe.init(jax.random.key(0), examples))
-        expected = {name: x.shape for name, x in flatten_dict(to_save(fresh), sep="/").items()}
+        expected = {name: x.shape for name, x in flatten(to_save(fresh)).items()}
         found = {name: x.shape for name, x in tensors.items()}
         if found != expected or not all(np.isfinite(x).all() for x in tensors.values()):
             raise InputError(f"{path}: damaged, or not the model that its recipe now describes")
-        return unflatten_dict(tensors, sep="/")
+        variables = unflatten(tensors)
+        if self.probe and not np.allclose(
+            self.recipe.probe(variables, self.inputs.shape), self.probe, 1e-2, 1e-3
+        ):
+            raise InputError(
+                f"{self.folder}: its recipe's code has changed; restore it, or train anew"
+            )
+        return variables
 
 
 def _stored_class(path: Path, name: str, given: type[Recipe] | None) -> type[Recipe]:
@@ -129,6 +137,7 @@ def write_config(run: Run) -> None:
         "features": [str(folder) for folder in run.features],
         "inputs": asdict(run.inputs),
         "thresholds": dict(run.thresholds),
+        "probe": list(run.probe),
         "versions": {name: version(name) for name in ("vad-jax", "jax", "flax", "optax", "numpy")},
     }
     write_text(run.folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
@@ -140,19 +149,15 @@ def resolved(paths: Iterable[AnyPath]) -> list[str]:
 
 
 def earlier_run(asked: Run) -> Run | None:
-    """The run that was begun in the same folder, if any. It must be the one asked for."""
-
-    def request(run: Run) -> dict[str, Any]:
-        paths = {"data": resolved([run.data])[0], "features": resolved(run.features)}
-        return settings_of(run.recipe, run.protocol) | paths
-
+    """The run that was begun in the same folder, if any. It must have the settings asked for."""
     if not ((out := asked.folder) / CONFIG).exists():
         if out.is_file() or any(out.glob("[!.]*")):
             raise InputError(f"{out}: holds files that are not a run's; choose another folder")
         return None
-    earlier, now = Run.load(out, type(asked.recipe)), request(asked)
-    for name, was in request(earlier).items():
-        if now.get(name) != was:
+    earlier, now = Run.load(out, type(asked.recipe)), settings_of(asked.recipe, asked.protocol)
+    for name, was in settings_of(earlier.recipe, earlier.protocol).items():
+        # A run of format 1 may now have to be told what it once assumed.
+        if now.get(name) != was and (was or name not in ("normal", "frames_per_row")):
             raise InputError(
                 f"{out}: holds a run with {name} {was}, not {now.get(name)}; choose another folder"
             )
@@ -173,9 +178,19 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def read_names(path: Path) -> dict[str, str]:
-    """`TRAINED_ON` or `CONTENTS`."""
+def read_traces(run: Run) -> list[Trace]:
+    """The videos of the run's dataset, each with the side that it was on."""
+    old_names, old_contents = run.folder / "trained_on.json", run.folder / "contents.json"
     try:
-        return TypeAdapter(dict[str, str]).validate_python(json.loads(path.read_bytes()))
+        if (run.folder / VIDEOS).exists():
+            return TypeAdapter(list[Trace]).validate_python(
+                json.loads((run.folder / VIDEOS).read_bytes())
+            )
+        contents = json.loads(old_contents.read_bytes()) if old_contents.exists() else {}
+        return traces_of_format_1(json.loads(old_names.read_bytes()), contents)
+    except FileNotFoundError:
+        raise InputError(
+            f"{run.folder}: has no {VIDEOS}; evaluate the run that it came from"
+        ) from None
     except ValueError as error:
-        raise InputError(f"{path}: damaged; restore it") from error
+        raise InputError(f"{run.folder}: its list of videos is damaged; restore it") from error

@@ -33,6 +33,9 @@ class Member:
     def __init__(self, run: Run, examples: Examples) -> None:
         self.run, self.scorer, self.diverged = run, scorer_of(run), False
         self.state = jax.device_get(TrainState.create(run.recipe, examples))
+        run.recipe.probe(
+            self.state.variables, run.inputs.shape
+        )  # A model that cannot score fails now.
         self.best: dict[str, Any] = {}
         if run.protocol.select == "validation":
             self.best = _as_best(self.state, 0.0)
@@ -65,9 +68,10 @@ class Member:
     def selected(self) -> tuple[int, Variables] | None:
         """The step and the variables to save, or None if training diverged."""
         last = to_save(self.state.variables)
-        if self.diverged or not all(np.isfinite(x).all() for x in jax.tree.leaves(last)):
-            return None
-        return int(self.best.get("step", self.state.step)), self.best.get("variables", last)
+        if self.best.get("step"):  # Even if training diverged later.
+            return int(self.best["step"]), self.best["variables"]
+        finite = all(np.isfinite(x).all() for x in jax.tree.leaves(last))
+        return (int(self.state.step), last) if finite and not self.diverged else None
 
 
 def _as_best(state: TrainState, auc: float) -> dict[str, Any]:
@@ -118,6 +122,7 @@ def _train(
             for member, found in zip(team, values, strict=True):
                 member.diverged |= not np.isfinite(found["loss"])
             if all(member.diverged for member in team):
+                say(f"the loss is NaN at step {steps.stop}")
                 break
             if validation.videos and (steps.stop % every == 0 or steps.stop == last):
                 for member, state, found in zip(team, fetch(), values, strict=True):

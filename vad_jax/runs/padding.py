@@ -7,8 +7,7 @@ from vad_jax.progress import say
 from vad_jax.recipes.features import FeatureRecipe
 from vad_jax.recipes.recipe import Variables
 
-# Videos in this range are padded to a power of two. Longer ones would waste too much memory.
-SHORTEST, LONGEST = 32, 4096
+LONGEST = 4096  # Videos are padded to a power of two. Beyond this, that wastes too much memory.
 
 
 class WholeVideos:
@@ -28,22 +27,26 @@ class WholeVideos:
         self._tested.clear()
 
     def __call__(self, variables: Variables, rows: np.ndarray) -> np.ndarray:
-        length = max(SHORTEST, 1 << (len(rows) - 1).bit_length())
-        if self._pads and length <= LONGEST and length not in self._tested:
+        length = 1 << (len(rows) - 1).bit_length()
+        spare = length - len(rows) if length <= LONGEST else 0
+        if spare and self._pads and length not in self._tested:
             self._tested.add(length)
-            self._pads = self._ignores_padding(variables, rows, length)
+            self._pads = self._ignores_padding(variables, rows[: length // 2 + 1])
             if not self._pads:
                 say("padding changes this model's scores, so it compiles for each video's length")
-        spare = length - len(rows) if self._pads and length <= LONGEST else 0
-        return self._results(variables, rows, np.zeros((spare, *rows.shape[1:]), rows.dtype))[0]
+        padding = np.zeros((spare if self._pads else 0, *rows.shape[1:]), rows.dtype)
+        return self._results(variables, rows, padding)[0]
 
-    def _ignores_padding(self, variables: Variables, rows: np.ndarray, length: int) -> bool:
-        """The hardest case: half of the rows are padding, and that is loud noise."""
-        rows = np.resize(rows, (length // 2 + 1, *rows.shape[1:]))
+    def _ignores_padding(self, variables: Variables, rows: np.ndarray) -> bool:
+        """The hardest case: nearly half of the rows are padding, of zeros or of loud noise."""
         noise = np.random.default_rng(0).standard_normal(rows[2:].shape, np.float32)
         exact = self._results(variables, rows, noise[:0])
-        padded = self._results(variables, rows, noise * (1 + 10 * np.abs(rows).max()))
-        pairs = zip(exact, padded, strict=True)
+        try:
+            loudness = 0, 1 + 10 * np.abs(rows).max()
+            padded = [self._results(variables, rows, noise * scale) for scale in loudness]
+        except Exception:  # Such as a table of positions that is too short.
+            return False
+        pairs = (pair for results in padded for pair in zip(exact, results, strict=True))
         return all(np.allclose(a, b, 1e-5, 1e-5) for a, b in pairs if a.shape == b.shape)
 
     def _results(

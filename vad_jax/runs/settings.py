@@ -1,14 +1,17 @@
 """From a recipe's name, file or class, and some settings, to a checked recipe."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from difflib import get_close_matches
 from importlib.resources import files
+from inspect import get_annotations, getmembers
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 import jax
+import numpy as np
 import yaml
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -17,6 +20,7 @@ from vad_jax.data.splits import parse_fold
 from vad_jax.errors import InputError, raise_all
 from vad_jax.files import AnyPath, read_text
 from vad_jax.recipes.eadn import EADNRecipe
+from vad_jax.recipes.features import FeatureRecipe
 from vad_jax.recipes.mil import MILRecipe
 from vad_jax.recipes.recipe import Recipe, setting
 from vad_jax.recipes.top_k import TopKRecipe
@@ -32,6 +36,12 @@ class Protocol:
 
     fold: str | None = None
     """K/N tests on the Kth of N parts, instead of the dataset's own test split."""
+    normal: tuple[str, ...] = ()
+    """The labels of normal footage. All others are then anomalies."""
+    group: str | None = None
+    """A regular expression. Videos stay on one side if it finds the same text in their names."""
+    frames_per_row: int | None = setting(None, ge=1)
+    """For another tool's features, where no frame count tells."""
     crop_axis: int | None = setting(None, ge=0, le=1)
     """The axis of crops, 0 or 1, for ready-made features whose shapes do not tell."""
     validation: float = setting(0.0, ge=0, le=0.5)
@@ -46,6 +56,12 @@ class Protocol:
     def __post_init__(self) -> None:
         if self.fold is not None:
             parse_fold(self.fold)
+        try:
+            re.compile(self.group or "")
+        except re.error as error:
+            raise InputError(
+                f"group is {self.group!r}, which is no regular expression: {error}"
+            ) from None
 
 
 class Draft(NamedTuple):
@@ -58,7 +74,7 @@ class Draft(NamedTuple):
     def check(self, overrides: Mapping[str, Any] | None = None) -> tuple[Recipe, Protocol]:
         """The recipe and the protocol, with some settings replaced. Values may be text."""
         defaults = PROTOCOL_DEFAULTS.get(family(self.kind), {})
-        settings = {**defaults, **self.settings, **(overrides or {})}
+        settings = {**defaults, **_defaults(self.kind), **self.settings, **(overrides or {})}
         known = setting_names(self.kind)
         raise_all([_unknown(self.source, name, known) for name in settings if name not in known])
         if "weights" in settings:
@@ -82,7 +98,7 @@ def read_recipe(recipe: AnyRecipe) -> Draft:
     if isinstance(recipe, Draft):
         return recipe
     if isinstance(recipe, Recipe):
-        return Draft(type(recipe), _values(recipe), type(recipe).__name__)
+        return Draft(recipe_class(type(recipe)), _values(recipe), type(recipe).__name__)
     if isinstance(recipe, type) or is_reference(recipe):
         return Draft(kind := recipe_class(recipe), {}, kind.__name__)
     if not (path := shipped().get(str(recipe), Path(recipe))).is_file() or path.suffix == ".py":
@@ -91,14 +107,18 @@ def read_recipe(recipe: AnyRecipe) -> Draft:
             f"{recipe}: no such recipe; give FILE.py:Class, a YAML file or one of {names}"
         )
     written = read_yaml(path)
-    settings = {str(key).lower().replace("-", "_"): value for key, value in written.items()}
-    if len(settings) < len(written):
-        raise InputError(f"{path}: a setting is set twice, in two spellings; keep one")
-    if (name := str(settings.pop("family", None))) not in FAMILIES and not is_reference(name):
+    name = str(next((x for key, x in written.items() if str(key).lower() == "family"), None))
+    if name not in FAMILIES and not is_reference(name):
         raise InputError(
             f"{recipe}: needs a line `family:` with {', '.join(FAMILIES)} or FILE.py:Class"
         )
-    return Draft(FAMILIES.get(name) or recipe_class(name, path.parent), settings, str(recipe))
+    kind = FAMILIES.get(name) or recipe_class(name, path.parent)
+    spellings = {x.lower(): x for x in ["family", *setting_names(kind)]}
+    settings = {spellings.get(str(k).lower().replace("-", "_"), k): x for k, x in written.items()}
+    if len(settings) < len(written):
+        raise InputError(f"{path}: a setting is set twice, in two spellings; keep one")
+    del settings["family"]
+    return Draft(kind, settings, str(recipe))
 
 
 def recipe_class(given: Any, folder: Path = Path()) -> type[Recipe]:
@@ -108,6 +128,14 @@ def recipe_class(given: Any, folder: Path = Path()) -> type[Recipe]:
         raise InputError(f"{given}: not a subclass of vad_jax.FeatureRecipe")
     if missing := sorted(kind.__abstractmethods__):
         raise InputError(f"{kind.__name__}: must define {' and '.join(missing)}")
+    names = {field.name for field in fields(kind)}
+    for base in kind.__mro__:  # Python would ignore these values without a word.
+        annotated = get_annotations(base) if "__dataclass_fields__" in vars(base) else {}
+        for name in sorted(names & vars(base).keys() - annotated.keys()):
+            raise InputError(f"{kind.__name__}: to set {name}, annotate it and use @dataclass")
+    methods = (name for name, _ in getmembers(FeatureRecipe, callable))
+    for name in sorted(names & {"family", *methods}):
+        raise InputError(f"{kind.__name__}: the library uses the name {name}; rename that setting")
     return kind
 
 
@@ -124,6 +152,11 @@ def settings_of(recipe: Recipe, protocol: Protocol) -> dict[str, Any]:
     return {"family": family(type(recipe)), **_values(recipe), **_values(protocol)}
 
 
+def _defaults(kind: Any) -> dict[str, Any]:
+    made = {x.name: x.default_factory() for x in fields(kind) if x.default_factory is not MISSING}
+    return made | {x.name: x.default for x in fields(kind) if x.default is not MISSING}
+
+
 def _values(settings: Any) -> dict[str, Any]:
     return {field.name: getattr(settings, field.name) for field in fields(settings)}
 
@@ -133,11 +166,17 @@ def _build(kind: Any, settings: Mapping[str, Any]) -> Any:
     inherited = (x for base in kind.__mro__[::-1] if is_dataclass(base) for x in fields(base))
     limits, types = {x.name: x.metadata for x in inherited if x.metadata}, get_type_hints(kind)
     checked = {}
-    for name, default in ((x.name, x.default) for x in fields(kind)):
-        if (value := settings.get(name, default)) is MISSING:
+    for name in (field.name for field in fields(kind)):
+        if (value := {**_defaults(kind), **settings}.get(name, MISSING)) is MISSING:
             raise InputError(f"{name} has no default; give it a value")
-        value = None if value == "None" else value
-        if get_origin(types[name]) is tuple and isinstance(value, str | int):
+        value = (
+            value.item() if isinstance(value, np.generic) else None if value == "None" else value
+        )
+        if types[name] == tuple[str, ...]:  # Labels may hold spaces, or look like numbers.
+            value = [str(x) for x in value] if isinstance(value, list | tuple) else [str(value)]
+        elif tuple in [get_origin(x) for x in (types[name], *get_args(types[name]))] and isinstance(
+            value, str | int
+        ):
             value = str(value).replace(",", " ").split()  # A list without brackets.
         if not all(isinstance(x, int | float | str) for x in jax.tree.leaves(value)):
             raise InputError(f"{name} is {value!r}; a setting must be a number, text or a tuple")

@@ -1,8 +1,9 @@
 """From recipes and a dataset to finished runs."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 from vad_jax.backbones.formats import write_safetensors
 from vad_jax.data.read import full_name, read_dataset, select
 from vad_jax.data.record import Video
-from vad_jax.data.splits import identity, split_validation
+from vad_jax.data.seen import trace_videos
+from vad_jax.data.splits import split_validation
 from vad_jax.data.stored import Features
 from vad_jax.data.training_set import Inputs, TrainingSet
 from vad_jax.errors import InputError, raise_all
@@ -24,9 +26,10 @@ from vad_jax.recipes.recipe import Examples, Recipe, Variables
 from vad_jax.runs import bags, folder, windows
 from vad_jax.runs.detector import scorer_of
 from vad_jax.runs.evaluate import ScoredSet
-from vad_jax.runs.folder import Run
+from vad_jax.runs.folder import Run, resolved
 from vad_jax.runs.loop import train_members
 from vad_jax.runs.settings import AnyRecipe, Protocol, read_recipe
+from vad_jax.runs.testing import say_shared_scenes
 from vad_jax.video.sources import require_sources
 
 TRAINING_SETS: dict[str, Any] = {"features": bags.training_set, "windows": windows.training_set}
@@ -67,7 +70,7 @@ def load_examples(
 ) -> Examples:
     """The examples that the recipe makes of these videos, for `fit` or for a loop of your own."""
     checked, protocol = read_recipe(recipe).check(settings)
-    stored = Features(as_paths(features), videos, protocol.crop_axis)
+    stored = Features(as_paths(features), videos, protocol.crop_axis, protocol.frames_per_row)
     return _read(TRAINING_SETS[checked.reads](checked, videos, stored))
 
 
@@ -91,15 +94,25 @@ def train_runs(
         found = [(run, folder.earlier_run(run)) for run in asked]
         return [(run, earlier) for run, earlier in found if not (earlier and earlier.finished)]
 
+    def moved(earlier: Run) -> bool:
+        return resolved([earlier.data, *earlier.features]) != resolved([source, *features])
+
+    names = ", ".join(map(str, recipes))
+    finished = f"{names}: already finished; to train on changed videos, choose another folder"
+    elsewhere = [run for run in map(folder.earlier_run, asked) if run and moved(run)]
+    if not elsewhere and not unfinished():
+        return say(finished)
+    recipe, dataset = asked[0].recipe, read_dataset(source, protocol.normal, protocol.group)
+    stored = Features(features, dataset, protocol.crop_axis, protocol.frames_per_row)
+    sides = select(dataset, None, protocol.fold)
+    videos = [video for video in sides if video.split != "test"]
+    for run in elsewhere:
+        _follow_data(run, source, videos, stored)
     if not (pending := unfinished()):
-        names = ", ".join(map(str, recipes))
-        return say(f"{names}: already finished; to train on changed videos, choose another folder")
-    recipe, dataset = asked[0].recipe, read_dataset(source)
-    videos = select(dataset, "train", protocol.fold)
-    _check_classes(videos, dataset, data)
-    stored = Features(features, dataset, protocol.crop_axis)
-    stored.check(videos, dataset)
+        return say(finished)
     training, held = split_validation(videos, protocol.validation)
+    _check_classes(training, dataset, data)
+    stored.check(videos, dataset)
     if protocol.select == "validation" and len({video.anomalous for video in held}) < 2:
         raise InputError("select needs both kinds of validation video; raise `validation`")
     if stored.unreadable(held):
@@ -113,17 +126,23 @@ def train_runs(
             return None
         kept = f"{len(held)} kept for validation and {len(dataset) - len(videos)} for testing"
         say(f"training on {len(training)} of {len(dataset)} videos, with {kept}")
+        for (label, anomalous), count in sorted(
+            Counter((x.written_label, x.anomalous) for x in training).items()
+        ):
+            say(
+                f"  {label}: {counted(count, 'video')}, as {'anomalous' if anomalous else 'normal'}"
+            )
         training_set = TRAINING_SETS[recipe.reads](recipe, training, stored)
         runs = [replace(run, inputs=training_set.inputs) for run, _ in pending]
         for run, earlier in pending:
-            if earlier and earlier.inputs != training_set.inputs:
+            if earlier and not training_set.continues(earlier.inputs):
                 raise InputError(
                     f"{run.folder}: the training data changed since it began; choose another folder"
                 )
         examples, classes = _read(training_set), training_set.inputs.classes
         if absent := set(classes) - {classes[n] for n in set(examples.labels)}:
             raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
-        hosts.on_first(lambda: _begin(runs, videos, stored, training_set))
+        hosts.on_first(lambda: _begin(runs, sides, stored, training_set))
         validation, diverged = ScoredSet(held, stored), []
         validation.keep(scorer_of(runs[0]))
         for member in train_members(runs, examples, validation, profile):
@@ -134,6 +153,18 @@ def train_runs(
     if diverged:
         raise Diverged(f"{', '.join(diverged)}: the loss is NaN; try a lower learning_rate")
     return None
+
+
+def _follow_data(run: Run, data: str, videos: Sequence[Video], features: Features) -> None:
+    """Points a run at a copy of its data, such as a restarted job makes. Other data is refused."""
+    was = {x.name: set(x.contents) for x in folder.read_traces(run) if x.split != "test"}
+    now = {video.name: set(features.contents(video)) for video in videos}
+    same = now.keys() == was.keys() and all(now[x] <= was[x] or was[x] <= now[x] for x in now)
+    if not same or len(features.folders) != len(run.features):
+        raise InputError(f"{run.folder}: holds a run on other data; choose another folder")
+    moved = replace(run, data=data, features=tuple(features.folders))
+    if run.finished:
+        hosts.on_first(lambda: folder.write_config(moved))
 
 
 def _read(source: TrainingSet) -> Examples:
@@ -157,12 +188,14 @@ def _read(source: TrainingSet) -> Examples:
 def _begin(
     runs: Sequence[Run], videos: Sequence[Video], features: Features, examples: TrainingSet
 ) -> None:
-    identities = {video.name: identity(video) for video in videos}
-    contents = {content: video.name for video in videos for content in features.contents(video)}
+    contents = {v.name: features.contents(v) for v in videos}
+    traces = trace_videos(videos, contents)
+    say_shared_scenes(
+        [x for x in traces if x.split == "test"], [x for x in traces if x.split != "test"]
+    )
     for run in runs:
         folder.write_config(run)
-        write_json(run.folder / folder.TRAINED_ON, identities)
-        write_json(run.folder / folder.CONTENTS, contents)
+        write_json(run.folder / folder.VIDEOS, [asdict(trace) for trace in traces], indent=None)
         with suppress(OSError):  # A sweep's members share one copy, where there are hard links.
             (run.folder / folder.BACKBONE).hardlink_to(runs[0].folder / folder.BACKBONE)
         if examples.backbone and not (run.folder / folder.BACKBONE).exists():
@@ -190,7 +223,8 @@ def _finish(run: Run, step: int, variables: Variables, scorer: Any, validation: 
         hosts.on_first(lambda: write_json(run.folder / folder.VALIDATION, summary))
     elif run.protocol.validation:
         say("no normal video can be spared for validation, so the alarm is not calibrated")
-    hosts.on_first(lambda: folder.write_config(replace(run, thresholds=thresholds)))
+    probe = run.recipe.probe(variables, run.inputs.shape)
+    hosts.on_first(lambda: folder.write_config(replace(run, thresholds=thresholds, probe=probe)))
     hosts.on_first(lambda: write_safetensors(run.folder / folder.MODEL, variables, {}))
 
 

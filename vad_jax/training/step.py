@@ -10,6 +10,7 @@ import optax
 from flax import struct
 from jax import Array, lax
 
+from vad_jax.errors import InputError
 from vad_jax.parallel.devices import AXIS, on_one_device
 from vad_jax.recipes.recipe import Batch, Examples, Recipe, Terms, Variables
 
@@ -60,7 +61,8 @@ def device_step(
             return lax.collapse(x[:count, :scored].swapaxes(0, 1), 0, 2)
 
         whole = Batch(by_video(batch.labels), by_video(batch.mask), state.step, params)
-        value, terms = recipe.loss(jax.tree.map(by_video, outputs), whole)
+        result = recipe.loss(jax.tree.map(by_video, outputs), whole)
+        value, terms = result if isinstance(result, tuple) else (result, {})
         return value, ({"loss": value} | {f"loss/{k}": x for k, x in terms.items()}, updated)
 
     params = state.variables["params"]
@@ -70,4 +72,6 @@ def device_step(
         lax.pmean(gradient, AXIS), state.optimizer, params
     )
     variables = {**state.variables, **updated, "params": optax.apply_updates(params, changes)}
+    if len(jax.tree.leaves(variables)) != len(jax.tree.leaves(state.variables)):
+        raise InputError("the model adds variables in training; return what it sows instead")
     return TrainState(state.step + 1, variables, optimizer), terms
