@@ -36,26 +36,47 @@ def footage(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("recipe", ["mil_paper", "sultani", "mil", "eadn"])
-def test_devices_and_hosts_change_nothing(recipe, bags, footage, tmp_path):
-    def words(name):
-        if recipe != "eadn":
-            return command(bags, tmp_path / name, "--steps=20", recipe=recipe)
-        small = ["--steps=20", "--batch=5", "--frames=1"]
-        return ["train", recipe, "--data", footage, "--out", tmp_path / name, *small]
+RECIPES = ["mil_paper", "sultani", "mil", "eadn"]
 
-    # Streaming logs every step's loss, and has each host read its own rows.
+
+@pytest.fixture(scope="module")
+def spread(bags, footage, tmp_path_factory):
+    """Each recipe's run and evaluation on 1, 4 and 7 devices, and on two hosts with 2 each."""
+    root = tmp_path_factory.mktemp("spread")
+
+    def job(name):
+        lines = [command(bags, root / x / name, "--steps=20", recipe=x) for x in RECIPES[:-1]]
+        small = ["--steps=20", "--batch=5", "--frames=1"]
+        lines.append(["train", "eadn", "--data", footage, "--out", root / "eadn" / name, *small])
+        lines += [["eval", root / recipe / name] for recipe in RECIPES]
+        # One process runs all the commands, since starting up takes longer than they do.
+        # Streaming logs every step's loss, and has each host read its own rows.
+        before = f"""{STREAMING}
+import functools, sys
+from vad_jax.cli.main import main
+from vad_jax.parallel import hosts
+hosts.join = functools.cache(hosts.join)
+for line in {[list(map(str, line)) for line in lines[:-1]]}:
+    main(line + sys.argv[3:])"""
+        return lines[-1], before
+
     for devices in 1, 4, 7:
-        finish(spawn(*words(str(devices)), devices=devices, before=STREAMING))
-        cli("eval", tmp_path / str(devices))
-    first, second = finish(*spawn_hosts(*words("hosts"), devices=2, before=STREAMING))
+        last, before = job(str(devices))
+        finish(spawn(*last, devices=devices, before=before))
+    last, before = job("hosts")
+    first, second = finish(*spawn_hosts(*last, devices=2, before=before))
     assert "the run is in" in first and "train" not in second
-    finish(*spawn_hosts("eval", tmp_path / "hosts", devices=2))
-    losses = {run.name: [line["loss"] for line in log(run)] for run in tmp_path.iterdir()}
+    return root
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_devices_and_hosts_change_nothing(recipe, spread):
+    root = spread / recipe
+    losses = {run.name: [line["loss"] for line in log(run)] for run in root.iterdir()}
     for name in "4", "7", "hosts":
         assert len(losses[name]) == 20
         np.testing.assert_allclose(losses[name], losses["1"], atol=1e-3)
-        np.testing.assert_allclose(scores(tmp_path / name), scores(tmp_path / "1"), atol=1e-3)
+        np.testing.assert_allclose(scores(root / name), scores(root / "1"), atol=1e-3)
 
 
 def test_a_sweep_over_hosts(bags, tmp_path):
