@@ -68,9 +68,21 @@ def test_a_one_frame_peak_shows_on_a_long_curve(tmp_path):
     assert np.flatnonzero(track("v", tmp_path, scores).curve).tolist() == [350]
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "ts", "avi", "h264"])
+def test_an_evaluation_shows_the_videos_own_times(suffix, tmp_path):
+    """Three frames last long enough to be an event at 10 fps, but not at 30."""
+    video(tmp_path / f"v.{suffix}", scene(40), rate=10, codec="libx264")
+    (tmp_path / "in").mkdir()
+    np.save(tmp_path / "in/v.npy", np.repeat([0.1, 0.9, 0.1], [20, 3, 17]))
+    (manifest := tmp_path / "m.csv").write_text(f"path,label,events\nv.{suffix},fire,21-23")
+    cli("eval", "--scores", tmp_path / "in", "--data", manifest, "--out", tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "frames 21–23<br>2.0–2.3 s" in page and "40 frames, 4.0 s" in page
+
+
 def test_the_rendered_video_has_the_picture_above_its_curve(tmp_path):
     source, scores = video(tmp_path / "v.mp4", 20 * numbered(10), 10), np.repeat([0.0, 1.0], 5)
-    render_video(tmp_path / "out.mp4", track("v", source, scores, np.arange(11) / 10), scores)
+    render_video(tmp_path / "out.mp4", source, track("v", source, scores), scores)
     clips, timeline = decode(tmp_path / "out.mp4", (736, 640))
     frames = np.concatenate(clips)[: timeline.length].astype(int)
     np.testing.assert_allclose(frames[:, 300, 300, 0], 20 * (np.arange(30) // 3), atol=3)

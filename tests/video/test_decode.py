@@ -82,9 +82,8 @@ def test_bad_videos_are_named_after_the_good_ones_finish(tmp_path):
     with pytest.raises(InputError) as error:
         for index, _, _ in collect(read_clips(sources, Clips((8, 8), 16), None), Stack):
             finished.append(index)
-    assert finished == [4]
+    assert sorted(finished) == [0, 4]
     for part in (
-        "cut.mp4: damaged after frame",
         "empty.mp4: not a",
         "list.mp4: not a",
         "3.png: not a",
@@ -93,11 +92,11 @@ def test_bad_videos_are_named_after_the_good_ones_finish(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["mkv", "avi"])
-def test_a_video_that_stops_short_of_its_header_is_damaged(suffix, tmp_path):
+def test_a_video_that_stops_short_of_its_header_is_partial(suffix, tmp_path):
     source = video(tmp_path / f"v.{suffix}", noise(90), codec="mpeg4")
     source.write_bytes(source.read_bytes()[: source.stat().st_size // 2])
-    with pytest.raises(InputError, match="damaged after frame"):
-        decode(source)
+    _, timeline = decode(source)
+    assert timeline.damage.partial and 35 < len(timeline.times) < 50
 
 
 def test_a_program_can_end_in_the_middle_of_a_video(tmp_path):

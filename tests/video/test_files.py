@@ -12,6 +12,8 @@ from tests.helpers import CODECS, decode, frame_folder, noise, numbered, scene, 
 from vad_jax import InputError
 from vad_jax.video.decode import count_frames, frame_near
 from vad_jax.video.pixels import to_pixels
+from vad_jax.video.sources import AtRate
+from vad_jax.video.timeline import Damage
 
 FRAMES = scene(20)
 SIZE = FRAMES.shape[1:3]
@@ -20,7 +22,7 @@ SIZE = FRAMES.shape[1:3]
 def error(source, frames=FRAMES):
     """The mean distance in grey levels from the frames that went in."""
     clips, timeline = decode(source, SIZE)
-    assert len(timeline.times) == len(frames)
+    assert len(timeline.times) == len(frames) and not timeline.damage.found
     return np.abs(np.concatenate(clips)[timeline.ticks].astype(int) - frames).mean()
 
 
@@ -115,14 +117,17 @@ def test_folders_of_frames(suffix, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "ts", "h264"])
-def test_damage_in_the_middle_is_not_passed_off_as_whole(suffix, tmp_path):
+def test_damage_in_the_middle_is_not_passed_off_as_whole(suffix, tmp_path, capsys):
     data = bytearray(
         (source := video(tmp_path / f"v.{suffix}", scene(60), codec="libx264")).read_bytes()
     )
     data[len(data) // 2 : len(data) // 2 + 100] = bytes(100)
     source.write_bytes(data)
-    with pytest.raises(InputError, match=r"damaged after frame [1-9]"):
-        count_frames(source)
+    damage = Damage()
+    assert count_frames(source, damage) == 60
+    [(start, end)] = damage.spans
+    assert 10 < start < 40 and end == 60 and not damage.partial
+    assert f"v.{suffix}: frames {start + 1}-60 are damaged" in capsys.readouterr().err
 
 
 def test_frames_past_the_limit_are_refused(tmp_path):
@@ -159,7 +164,7 @@ def test_seeking_finds_a_thumbnail(name, tmp_path):
     assert abs(int(to_pixels(frame)[0, 0, 0]) - 60) <= 1
 
 
-def test_a_cut_matroska_file_without_tags_is_damaged(tmp_path):
+def test_a_cut_matroska_file_without_tags_is_partial(tmp_path):
     data = (
         (source := video(tmp_path / "v.mkv", noise(90)))
         .read_bytes()
@@ -168,8 +173,45 @@ def test_a_cut_matroska_file_without_tags_is_damaged(tmp_path):
     source.write_bytes(data)
     assert count_frames(source) == 90
     source.write_bytes(data[: len(data) // 2])
-    with pytest.raises(InputError, match="damaged after frame"):
-        count_frames(source)
+    damage = Damage()
+    assert 35 < count_frames(source, damage) < 50 and damage.partial
+
+
+@pytest.mark.parametrize("rate", [5, 12, 25, 60])
+@pytest.mark.parametrize(("suffix", "codec"), [("h264", "libx264"), ("m2v", "mpeg2video")])
+def test_a_raw_stream_plays_at_the_rate_that_it_states(suffix, codec, rate, tmp_path):
+    source = video(tmp_path / f"v.{suffix}", FRAMES, rate, codec=codec)
+    for given in source, AtRate(source, 7):
+        np.testing.assert_allclose(decode(given)[1].times, np.arange(20) / rate)
+
+
+def test_a_raw_stream_that_states_no_rate_takes_ours(tmp_path, capsys):
+    source = video(tmp_path / "v.mjpeg", FRAMES, codec="mjpeg")
+    assert decode(AtRate(source, 10))[1].end == pytest.approx(2)
+    assert not capsys.readouterr().err
+    assert decode(source)[1].end == pytest.approx(0.8)
+    assert "states no frame rate; assuming 25 fps" in capsys.readouterr().err
+
+
+def test_the_default_track_is_read(tmp_path):
+    with av.open(tmp_path / "v.mkv", "w") as container:
+        tracks = [container.add_stream("mpeg4", 30) for _ in range(2)]
+        tracks[1].disposition = av.stream.Disposition.default
+        for track, count in zip(tracks, [3, 8], strict=True):
+            for index in range(count):
+                (frame := av.VideoFrame(16, 16, "yuv420p")).pts = index
+                container.mux(track.encode(frame))
+            container.mux(track.encode())
+    assert count_frames(tmp_path / "v.mkv") == 8
+
+
+def test_an_avi_that_was_written_to_a_pipe_is_whole(tmp_path):
+    data = bytearray((source := video(tmp_path / "v.avi", FRAMES)).read_bytes())
+    for field in 4, data.index(b"movi") - 4:
+        struct.pack_into("<I", data, field, 0xFFFFFFFF)
+    struct.pack_into("<I", data, data.index(b"strh") + 40, 1 << 30)
+    source.write_bytes(data[: data.rindex(b"idx1")])
+    assert error(source) == 0
 
 
 def test_frames_named_by_the_clock(tmp_path):

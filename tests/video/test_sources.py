@@ -19,6 +19,14 @@ def test_names_keep_what_tells_videos_apart(tmp_path):
     assert set(find_videos([tmp_path / "x/f", tmp_path / "x/a.mp4", tmp_path / "x"])) == {"f", "a"}
 
 
+def test_files_that_are_passed_over_are_named(tmp_path, capsys):
+    touch(tmp_path, "a.265", "b.m2v", "c.divx", "d.mjpeg", "e.gif", "f.rm", "g.rm", ".hidden")
+    touch(tmp_path, "frames/1.png", "frames/preview.gif")
+    assert list(find_videos([tmp_path])) == [*"abcde", "frames"]
+    first, second = capsys.readouterr().err.splitlines()
+    assert "f.rm and 1 other like it" in first and "preview.gif" in second
+
+
 def test_no_name_leads_upwards(tmp_path):
     sources = [tmp_path / "../../up.mp4", tmp_path / "x/../in.mp4", tmp_path / "...mp4"]
     assert name_videos([(source, tmp_path) for source in sources]) == ["up", "in", "...mp4"]

@@ -9,7 +9,7 @@ from tyro.conf import Positional, arg
 
 import vad_jax
 from vad_jax.cli.printing import follow, show_metrics, show_summary
-from vad_jax.errors import InputError
+from vad_jax.errors import InputError, raise_all
 from vad_jax.progress import counted, show
 from vad_jax.user_code import import_object
 
@@ -169,6 +169,8 @@ class Eval(OpensRun, OnHosts):
     """For an EADN run, another mode than its own. It needs --out."""
 
     def execute(self) -> None:
+        from vad_jax.video.timeline import CUT_SHORT
+
         if self.run and not self.scores:
             out = self.out or self.run
             metrics = vad_jax.evaluate(
@@ -182,6 +184,7 @@ class Eval(OpensRun, OnHosts):
             raise InputError("give a run, or else --scores DIR --data DATA --out DIR")
         show_metrics(metrics)
         show(f"the report is {out / 'report.html'}")
+        raise_all([f"{name}: {CUT_SHORT}" for name in metrics.get("partial_videos", ())])
 
 
 @dataclass(kw_only=True)
@@ -198,10 +201,12 @@ class Score(OpensRun):
     """Also write each video with its score drawn under the picture."""
     mode: Mode = None
     """For an EADN run: a window per frame, or per keyframe as in the paper."""
+    fps: Annotated[float | None, _named("R")] = None
+    """The frame rate of folders of frames (30 by default), and of raw streams that state none."""
 
     def execute(self) -> None:
         detector = vad_jax.Detector(self.open(self.run), self.mode)
-        events = vad_jax.score(detector, self.paths, self.out, self.render)
+        events = vad_jax.score(detector, self.paths, self.out, self.render, self.fps)
         count = counted(sum(map(len, events.values())), "event")
         show(
             f"scored {counted(len(events), 'video')}, with {count}; see {self.out / 'report.html'}"

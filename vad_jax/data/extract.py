@@ -13,14 +13,15 @@ from vad_jax.backbones.load import full_name, load_backbone, weights_name
 from vad_jax.data.shards import own_share
 from vad_jax.data.sidecar import Extraction, Sidecar, read_sidecar, sidecar_path, write_sidecar
 from vad_jax.digests import digest, sample_digest, stamp
-from vad_jax.errors import InputError
+from vad_jax.errors import InputError, raise_all
 from vad_jax.files import AnyPath, as_paths, cache_folder, refuse_existing, write_array
 from vad_jax.parallel import hosts
 from vad_jax.progress import say
 from vad_jax.video.clips import Clips
-from vad_jax.video.sources import Source, find_videos, require_sources
+from vad_jax.video.decode import say_once
+from vad_jax.video.sources import Source, find_videos, require_sources, split_readable
 from vad_jax.video.stream import Stack, collect, map_clips
-from vad_jax.video.timeline import Timeline
+from vad_jax.video.timeline import CUT_SHORT, Damage, Timeline
 
 
 def extract(
@@ -35,8 +36,10 @@ def extract(
 
     It returns each video's feature file, and whether this call wrote it. Files that are up to
     date are skipped. `shard` I/N takes only the Ith, from 1, of N parts of similar length.
+    Videos that cannot be read or are cut short are raised together, once all is written.
     """
-    found = [(Path(out, f"{name}.npy"), x) for name, x in find_videos(as_paths(paths)).items()]
+    sources, problems = split_readable(find_videos(as_paths(paths)))
+    found = [(Path(out, f"{name}.npy"), source) for name, source in sources.items()]
     part = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard)
     if not part or not 1 <= int(part[1]) <= int(part[2]):
         raise InputError(f"shard is {shard!r}; write I/N with I from 1 to N, such as 2/8")
@@ -46,7 +49,12 @@ def extract(
     def work() -> dict[str, np.ndarray]:
         backbone, extraction = plan(weights_name(weights), crops)
         extractor = partial(FeatureExtractor, backbone, crops, precision)
-        written = extract_files(dict(found[i] for i in own), extraction, extractor)
+        targets = dict(found[i] for i in own)
+        try:
+            written = extract_files(targets, extraction, extractor)
+        except InputError as error:
+            raise_all([*problems, error])
+        raise_all(problems + [f"{targets[x]}: {CUT_SHORT}" for x in targets if _damage(x).partial])
         return {str(i): np.array(True) for i in own if found[i][0] in written}
 
     written = hosts.together(work)
@@ -86,6 +94,9 @@ def extract_files(
     files = [file for file in targets if _is_stale(file, targets[file], extraction, stamps[file])]
     if len(files) < len(targets):
         say(f"{len(targets) - len(files)} of {len(targets)} videos are already extracted")
+    for file in sorted(targets.keys() - files):
+        if (damage := _damage(file)).found:
+            say_once(f"{targets[file]}: {damage}")
     if not files:
         return set()
     network, sources = extractor(), [targets[file] for file in files]
@@ -101,10 +112,15 @@ def extract_files(
             content=sample_digest(targets[file]),
             frames=len(timeline.times),
             frames_per_clip=timeline.frames_per_clip(clips_for(network).span).tolist(),
+            damage=timeline.damage,
         )
         write_sidecar(file, sidecar)
         write_array(file, features)
     return set(files)
+
+
+def _damage(file: Path) -> Damage:
+    return sidecar.damage if (sidecar := read_sidecar(file)) else Damage()
 
 
 def cached_features(

@@ -1,12 +1,16 @@
 """The record beside each feature file of how it was made."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from vad_jax.backbones.backbone import Crops
+from vad_jax.data.record import to_numbers, to_span
 from vad_jax.errors import InputError
 from vad_jax.files import check_format, write_json
+from vad_jax.video.timeline import Damage
 
 FORMAT = 1
 
@@ -37,6 +41,16 @@ class Sidecar:
     content: str  # Recognises the source wherever it has moved.
     frames: int
     frames_per_clip: list[int]
+    damage: Damage = field(default_factory=Damage)
+
+
+def damage_fields(damage: Damage) -> dict[str, Any]:
+    return {"damaged_frames": list(map(to_numbers, damage.spans)), "partial": damage.partial}
+
+
+def damage_from(fields: Mapping[str, Any]) -> Damage:
+    spans = [to_span(*numbers) for numbers in fields.get("damaged_frames", [])]
+    return Damage(spans, fields.get("partial", False))
 
 
 def sidecar_path(features: Path) -> Path:
@@ -44,7 +58,8 @@ def sidecar_path(features: Path) -> Path:
 
 
 def write_sidecar(features: Path, sidecar: Sidecar) -> None:
-    write_json(sidecar_path(features), {"vad_jax_format": FORMAT, **asdict(sidecar)}, indent=None)
+    fields = {"vad_jax_format": FORMAT, **asdict(sidecar), "damage": damage_fields(sidecar.damage)}
+    write_json(sidecar_path(features), fields, indent=None)
 
 
 def read_sidecar(features: Path) -> Sidecar | None:
@@ -55,8 +70,11 @@ def read_sidecar(features: Path) -> Sidecar | None:
     try:
         fields = json.loads(text)
         check_format(path, fields.pop("vad_jax_format"), FORMAT)
+        fields["damage"] = damage_from(fields.get("damage", {}))
         return Sidecar(Extraction(**fields.pop("extraction")), **fields)
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path}: damaged; delete it and {features.name}, and extract again"
         ) from error

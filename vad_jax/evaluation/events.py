@@ -1,7 +1,9 @@
 """Events: the stretches of a video that raise the alarm, found as the frames go by."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 from typing import Literal
 
 import numpy as np
@@ -12,6 +14,8 @@ from vad_jax.video.timeline import MAX_SECONDS
 ALARM = 0.5
 RELEASE = 0.4  # An event lasts until the score falls below this.
 MIN_SECONDS = 0.2
+RECENT = 5  # The usual step between frames is the median of this many.
+MAX_FIRST_SECONDS = 60  # The first step has none to be compared with.
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,26 @@ class EventTracker:
         self._labels, self._sums = labels, np.zeros(len(labels))
         self._open: Event | None = None
         self._counts = False
+        self._steps = deque[float](maxlen=RECENT)
 
     def add(self, first: int, probabilities: np.ndarray, edges: np.ndarray) -> list[Change]:
         """Takes some frames' probability [frames, labels] of each anomaly class.
 
         `first` is the first one's index, and `edges` [frames + 1] are the times between them.
-        No event lasts through a gap between recordings.
+        No event lasts through a gap between recordings: a step of over 2 s that is also over
+        twice the usual step, so that a slow camera has none.
         """
-        changes, start = [], 0
-        for end in (np.flatnonzero(np.diff(edges) > MAX_SECONDS) + 1).tolist():
-            before_gap = np.append(edges[start:end], edges[end - 1] + MAX_SECONDS)
-            changes += self._add(first + start, probabilities[start:end], before_gap) + self.close()
-            start = end
+        changes, start, steps = [], 0, np.diff(edges)
+        for index in np.flatnonzero(steps > MAX_SECONDS).tolist():
+            recent = [*self._steps, *steps[max(0, index - RECENT) : index]][-RECENT:]
+            longest = max(MAX_SECONDS, 2 * median_low(recent)) if recent else MAX_FIRST_SECONDS
+            if steps[index] > longest:
+                end, shown = index + 1, longest if recent else MAX_SECONDS
+                before_gap = np.append(edges[start:end], edges[index] + shown)
+                changes += self._add(first + start, probabilities[start:end], before_gap)
+                changes += self.close()
+                start = end
+        self._steps.extend(steps[-RECENT:])
         return changes + self._add(first + start, probabilities[start:], edges[start:])
 
     def _add(self, first: int, probabilities: np.ndarray, edges: np.ndarray) -> list[Change]:

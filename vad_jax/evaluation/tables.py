@@ -6,17 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from vad_jax.data.record import number, to_numbers
+from vad_jax.data.record import number, to_numbers, to_span
+from vad_jax.data.sidecar import damage_fields, damage_from
 from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError
 from vad_jax.evaluation.events import Event
 from vad_jax.files import atomic, first_bytes, read_record, refuse_existing, write_array, write_json
+from vad_jax.video.timeline import Damage
 
 HEADER = "frame,time,score\n"
 
 
+def holds_scores(path: Path) -> bool:
+    return path.is_file() and first_bytes(path, len(HEADER)) == HEADER.encode()
+
+
 def write_scores(path: Path, times: np.ndarray, scores: np.ndarray) -> None:
-    if path.exists() and first_bytes(path, len(HEADER)) != HEADER.encode():  # It may hold notes.
+    if not holds_scores(path):  # It may hold notes.
         refuse_existing(path)
     with atomic(path) as partial, partial.open("w", newline="") as file:
         file.write(HEADER)
@@ -56,8 +62,17 @@ def claim_names(out: Path, sources: Mapping[str, Path], others: Sequence[str]) -
                 f"{out}: holds the results of {rows[name]['source']}, which has the same name as "
                 f"{source}; choose another output folder, or score a folder that holds both"
             )
-        rows[name] = new
+        rows[name] = rows.get(name, {}) | new
     write_json(out / "sources.json", list(rows.values()))
+
+
+def write_damage(path: Path, name: str, damage: Damage) -> None:
+    """Notes in sources.json what was wrong with a video, or that nothing is any more."""
+    rows = read_record(path, "content")
+    [row] = (row for row in rows if row["video"] == name)
+    if damage != damage_from(row):
+        row |= damage_fields(damage)
+        write_json(path, rows)
 
 
 def event_row(event: Event) -> dict[str, Any]:
@@ -65,6 +80,11 @@ def event_row(event: Event) -> dict[str, Any]:
     row: dict[str, Any] = {"start_frame": first, "end_frame": last}
     row |= {"start_time": round(event.start_time, 4), "end_time": round(event.end_time, 4)}
     return row | {"peak": event.peak} | ({"label": event.label} if event.label else {})
+
+
+def event_from(row: Mapping[str, Any]) -> Event:
+    span = to_span(row["start_frame"], row["end_frame"])
+    return Event(*span, row["start_time"], row["end_time"], row["peak"], row.get("label"))
 
 
 def write_events(path: Path, events: Mapping[str, Sequence[Event]]) -> None:

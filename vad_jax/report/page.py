@@ -16,9 +16,8 @@ from vad_jax.data.record import Video
 from vad_jax.evaluation.events import Event, find_events
 from vad_jax.files import write_text
 from vad_jax.progress import counted
-from vad_jax.video.decode import frame_near
-from vad_jax.video.pixels import to_pixels
-from vad_jax.video.timeline import RATE
+from vad_jax.video.decode import frame_edges, frame_near
+from vad_jax.video.timeline import RATE, Damage
 
 REPORT = "report.html"
 POINTS = 500  # Across each video's curve.
@@ -43,6 +42,8 @@ class Track:
     curve: np.ndarray
     truth: list[tuple[float, float]]
     events: list[tuple[Event, float, float]]  # Each with the places of its start and its peak.
+    damage: Damage
+    damaged: list[tuple[float, float]]
 
 
 def track(
@@ -51,12 +52,14 @@ def track(
     scores: np.ndarray,
     edges: np.ndarray | None = None,
     events: Sequence[Event] | None = None,
+    damage: Damage | None = None,
     video: Video | None = None,
 ) -> Track:
-    """`edges` [frames + 1] are the times between frames, where they are known."""
+    """`edges` [frames + 1] are the times between frames. By default they are read from the file."""
+    edges = frame_edges(source, len(scores)) if edges is None else edges
     times = np.arange(len(scores) + 1) / RATE if edges is None else edges
     events = find_events(scores[:, None], times, [""]) if events is None else events
-    place = times / times[-1]
+    place, damage = times / times[-1], damage or Damage()
     # Each point shows the highest score under it, so that no short peak is lost.
     firsts = np.searchsorted(place, np.arange(POINTS) / POINTS, "right") - 1
     return Track(
@@ -68,6 +71,8 @@ def track(
         np.maximum.reduceat(scores, firsts),
         [(place[a], place[min(b, len(scores))]) for a, b in (video.events if video else ())],
         [(e, place[e.start], place[_peak(scores, e)]) for e in events],
+        damage,
+        [(place[a], place[min(b, len(scores))]) for a, b in damage.spans],
     )
 
 
@@ -128,9 +133,9 @@ def _link(source: Path, out: Path) -> str | None:
 
 
 def _thumbnail(source: Path, place: float) -> bytes | None:
-    if (frame := frame_near(source, place)) is None:
+    if (pixels := frame_near(source, place)) is None:
         return None
-    image = Image.fromarray(to_pixels(frame))
+    image = Image.fromarray(pixels)
     image.thumbnail((320, 240))
     image.save(picture := BytesIO(), "JPEG", quality=80)
     return picture.getvalue()

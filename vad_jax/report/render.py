@@ -11,20 +11,22 @@ from vad_jax.report.page import Track
 from vad_jax.video.decode import read_frames
 from vad_jax.video.encode import write_video
 from vad_jax.video.pixels import to_pixels
+from vad_jax.video.sources import Source
 from vad_jax.video.timeline import resample
 
 WIDTH, STRIP = 640, 96
 
 
-def render_video(path: Path, track: Track, scores: np.ndarray) -> None:
+def render_video(path: Path, source: Source, track: Track, scores: np.ndarray) -> None:
     """Writes an MP4 at 30 fps, 640 pixels wide."""
-    write_video(path, _frames(track, scores))
+    write_video(path, _frames(source, track, scores))
 
 
-def _frames(track: Track, scores: np.ndarray) -> Iterator[np.ndarray]:
+def _frames(source: Source, track: Track, scores: np.ndarray) -> Iterator[np.ndarray]:
     plot, size = _plot(track.curve), None
-    timed = resample(read_frames(track.source, threads=0))
-    for (frame, start, _, repeats), score in zip(timed, scores, strict=True):
+    timed = resample(read_frames(source, threads=0))
+    # How many of its last frames a damaged video gives can depend on the number of threads.
+    for (frame, start, _, repeats), score in zip(timed, scores, strict=False):
         if size is None:
             height, width, _ = to_pixels(frame).shape
             size = (min(max(2, round(WIDTH * height / width / 2) * 2), 4 * WIDTH), WIDTH)

@@ -8,22 +8,27 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from vad_jax.data.record import number, to_numbers
-from vad_jax.errors import InputError
+from vad_jax.errors import InputError, raise_all
 from vad_jax.files import atomic, read_record, write_json
 from vad_jax.video.decode import read_frames
 from vad_jax.video.pixels import to_pixels
 from vad_jax.video.shots import Segmentation, find_shots
 from vad_jax.video.sources import find_videos
+from vad_jax.video.timeline import CUT_SHORT
 
 
 def write_all_shots(path: Path, out: Path) -> Iterator[tuple[Path, Segmentation]]:
     """Each video's folder of results, and its shots, as it finishes."""
     names, sources = zip(*find_videos([path]).items(), strict=True)
-    for index, found, _ in find_shots(sources, "shots"):
+    problems = []
+    for index, found, timeline in find_shots(sources, "shots"):
         _write_shots(
             folder := out if sources == (path,) else out / names[index], sources[index], found
         )
         yield folder, found
+        if timeline.damage.partial:
+            problems.append(f"{sources[index]}: {CUT_SHORT}")
+    raise_all(problems)
 
 
 def _write_shots(out: Path, source: Path, found: Segmentation) -> None:

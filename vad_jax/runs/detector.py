@@ -20,20 +20,24 @@ from vad_jax.runs.folder import BACKBONE, LIVE_THRESHOLD, MODEL, THRESHOLD, Run,
 from vad_jax.runs.settings import read_recipe
 from vad_jax.runs.watching import Update, watch
 from vad_jax.runs.window_scorer import WindowScorer
-from vad_jax.video.sources import Frames
-from vad_jax.video.timeline import RATE
+from vad_jax.video.sources import AtRate, Frames, Source
+from vad_jax.video.timeline import RATE, Damage
 
 Footage = AnyPath | np.ndarray
 
 
 @dataclass(frozen=True)
 class Detection:
-    """A score from 0 to 1 and a time in seconds for each frame of the source. 0.5 is the alarm."""
+    """A score from 0 to 1 and a time in seconds for each frame of the source. 0.5 is the alarm.
+
+    `damage` has the `spans` of frames that did not decode well, and whether it is `partial`.
+    """
 
     scores: np.ndarray
     times: np.ndarray
     events: list[Event]
     duration: float
+    damage: Damage
 
 
 class Detector:
@@ -64,29 +68,28 @@ class Detector:
                 shutil.copyfile(self.run.folder / BACKBONE, copy)
         write_safetensors(saved.folder / MODEL, self._variables, {})
 
-    def score(self, source: Footage, fps: float = RATE) -> Detection:
+    def score(self, source: Footage, fps: float | None = None) -> Detection:
         """Scores a video file, a folder of numbered frames, or an array of frames.
 
-        An array is uint8 RGB [frames, height, width, 3], at `fps`.
+        An array is uint8 RGB [frames, height, width, 3]. `fps` is for a source that states no rate:
+        an array or a folder, where it is 30 by default, or a raw stream.
         """
         [(_, detection)] = self.score_many([source], fps=fps)
         return detection
 
     def score_many(
-        self, sources: Sequence[Footage], progress: bool = False, fps: float = RATE
+        self, sources: Sequence[Footage], progress: bool = False, fps: float | None = None
     ) -> Iterator[tuple[int, Detection]]:
         """Each source's index and detection, as it finishes. Faster than one by one.
 
         Sources that cannot be read are raised together, once the others are done.
         """
-        found = [
-            Path(s) if isinstance(s, str | PathLike) else Frames(np.asarray(s), fps)
-            for s in sources
-        ]
+        found = [as_source(source, fps) for source in sources]
         for index, raw, timeline in self.scorer.footage(found, "score" if progress else None):
             probabilities, edges = self.calibrate(raw), np.append(timeline.times, timeline.end)
             events = find_events(probabilities, edges, self.run.inputs.classes[1:])
-            yield index, Detection(probabilities.sum(1), edges[:-1], events, timeline.end)
+            scores = probabilities.sum(1)
+            yield index, Detection(scores, edges[:-1], events, timeline.end, timeline.damage)
 
     def watch(self, source: AnyPath) -> Iterator[Update]:
         """Follows an RTSP or HTTP stream, a camera device, or a file played at its own speed."""
@@ -105,6 +108,12 @@ class Detector:
         if live or self.run.recipe == self.run.recipe.live():
             threshold = self.run.thresholds.get(LIVE_THRESHOLD, threshold)
         return calibrate(probabilities, threshold)
+
+
+def as_source(footage: Footage, fps: float | None) -> Source:
+    if isinstance(footage, str | PathLike):
+        return Path(footage) if fps is None else AtRate(Path(footage), fps)
+    return Frames(np.asarray(footage), RATE if fps is None else fps)
 
 
 def scorer_of(run: Run) -> FeatureScorer | WindowScorer:

@@ -25,7 +25,7 @@ from vad_jax.runs.watching import Live
 from vad_jax.video.clips import Cutter
 from vad_jax.video.decode import count_frames
 from vad_jax.video.sources import Source
-from vad_jax.video.timeline import Timeline
+from vad_jax.video.timeline import Damage, Timeline
 
 WINDOWS = 64  # Per device and call.
 
@@ -43,6 +43,7 @@ class FeatureScorer:
         self._run, self._inputs = run, run.inputs
         self._recipe = cast(FeatureRecipe, run.recipe)
         self._whole = WholeVideos(self._recipe)
+        self.damage: dict[Source, Damage] = {}  # Of the labelled videos that have been scored.
 
         def last_score(variables: Variables, window: Array) -> Array:
             return self._recipe.predict(variables, window, jnp.ones(len(window), bool))[0][-1]
@@ -111,10 +112,12 @@ class FeatureScorer:
         first, loaded = files[0], [x.load(self._recipe.crop_use == "mean") for x in files]
         pooled = any(x.pooled for x in files)
         if sidecar := next((x.sidecar for x in files if x.sidecar), None):
+            self.damage[video.source] = sidecar.damage
             return Loaded(
                 loaded, sidecar.frames, None if pooled else np.array(sidecar.frames_per_clip)
             )
-        stated = count_frames(video.source) if video.source.exists() else video.frames
+        self.damage[video.source] = damage = Damage()
+        stated = count_frames(video.source, damage) if video.source.exists() else video.frames
         frames = stated or first.rows * CLIP
         if not pooled and not fits(first.rows, frames):
             raise misfit(first, video, frames)

@@ -18,7 +18,7 @@ from vad_jax.video.clips import Clips, Cutter, Windows
 from vad_jax.video.shots import find_shots
 from vad_jax.video.sources import Source
 from vad_jax.video.stream import Stack, collect, map_clips
-from vad_jax.video.timeline import Timeline
+from vad_jax.video.timeline import Damage, Timeline
 
 CLIPS = Clips((SIZE, SIZE), 16)  # Each frame goes through the CNN once, in clips of this many.
 WINDOWS = 128  # Per device and call of the LSTM.
@@ -31,6 +31,7 @@ class WindowScorer:
         self._recipe: Any = run.recipe
         self._embed = devices.RowMap(embed, None, 4 if devices.on_cpu() else 32)
         self._classify = devices.RowMap(classify, None, WINDOWS)
+        self.damage: dict[Source, Damage] = {}
 
     def use(self, variables: Variables) -> None:
         self._embed.shared = self._classify.shared = devices.replicate(variables)
@@ -48,7 +49,9 @@ class WindowScorer:
         return (video.source for video in videos)
 
     def score(self, videos: Iterable[Source], title: str | None = None) -> Iterator[np.ndarray]:
-        scores = {index: x.sum(1) for index, x, _ in self.footage(list(videos), title)}
+        sources, scores = list(videos), {}
+        for index, probabilities, timeline in self.footage(sources, title):
+            scores[index], self.damage[sources[index]] = probabilities.sum(1), timeline.damage
         return (scores[index] for index in range(len(scores)))
 
     def live(self) -> Live:

@@ -1,6 +1,7 @@
 """A stream, a camera or a file played at its own speed, as clips that are ready when they end."""
 
 import re
+import ssl
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -16,16 +17,11 @@ from vad_jax.errors import InputError
 from vad_jax.progress import say
 from vad_jax.video.clips import Clips
 from vad_jax.video.decode import CONTAINERS, DECODING, Timed, read_frames, timed_frames, video_track
-from vad_jax.video.pixels import to_pixels
-from vad_jax.video.timeline import MAX_SECONDS, RATE, resample
+from vad_jax.video.pixels import NO_RGB, to_pixels
+from vad_jax.video.timeline import CUT_SHORT, MAX_SECONDS, RATE, Damage, resample
 
 SILENCE_SECONDS = 10
 RETRY_SECONDS = 1
-_NETWORK = {
-    "format_whitelist": f"{CONTAINERS},mjpeg,mpjpeg,rtsp",
-    "protocol_whitelist": "crypto,http,https,rtp,rtsp,rtsps,tcp,tls,udp",
-    "analyzeduration": "500000",
-}
 
 
 class Stamp(NamedTuple):
@@ -47,6 +43,33 @@ class LiveClip:
 
 def is_address(source: str) -> bool:
     return bool(re.match(r"(rtsp|http)s?://", source, re.IGNORECASE))
+
+
+def _network_options(address: str) -> dict[str, str]:
+    scheme = address.partition(":")[0].lower()
+    options = {
+        "format_whitelist": f"{CONTAINERS},mpjpeg,rtsp",
+        "protocol_whitelist": "crypto,http,https,rtp,rtsp,rtsps,tcp,tls,udp",
+        "analyzeduration": "500000",
+    }
+    if scheme == "rtsp":
+        options["rtsp_flags"] = "prefer_tcp"
+    # PyAV's own FFmpeg looks for certificates where the machine that built it kept them.
+    if scheme.endswith("s") and (certificates := ssl.get_default_verify_paths().cafile):
+        options["ca_file"] = certificates
+    return options
+
+
+def _without_jumps(frames: Iterator[Timed]) -> Iterator[Timed]:
+    """A gap in a camera's clock counts only as far as that time has really passed."""
+    began, ahead, reached = time.monotonic(), 0.0, 0.0
+    for frame, start, end in frames:
+        # The first frames come at once, however slow the camera is.
+        latest = max(reached, time.monotonic() - began)
+        if start - ahead > latest + SILENCE_SECONDS:
+            ahead = start - latest
+        reached = end - ahead
+        yield frame, start - ahead, reached
 
 
 def _by_arrival(frames: Iterator[Timed]) -> Iterator[Timed]:
@@ -90,34 +113,43 @@ class Feed:
             self._stop.set()
 
     def _read(self) -> None:
-        began, offset = time.monotonic(), 0.0
+        began, offset, told = time.monotonic(), 0.0, ""
         try:
             while not self._stop.is_set():
-                before = self._frames
+                before, problem = self._frames, "the stream broke off"
                 try:
                     self._cut(self._connect(), offset)
-                except InputError:
+                except InputError as error:
                     if not (self._endless and self._frames):
                         raise
+                    problem = str(error)
                 if not self._frames:
                     raise InputError("the stream holds no picture that FFmpeg can decode")
                 if not self._endless:
                     break
-                if self._frames > before:
-                    say("the stream broke off; reconnecting")
+                if self._frames > before or problem != told:
+                    say(f"{problem}; reconnecting")
+                    told = problem
                 self._stop.wait(RETRY_SECONDS)
                 offset = max(time.monotonic() - began, self._end)  # A server may run ahead.
             self._put(StopIteration())
+        except av.FFmpegError:
+            self._put(InputError(f"the source: {NO_RGB}"))
         except Exception as error:
             self._put(error)
 
     def _connect(self) -> Iterator[Timed]:
+        damage = Damage()
+        if is_address(self._source) or Path(self._source).is_char_device():
+            yield from self._receive(damage)
+        else:
+            yield from read_frames(Path(self._source), damage=damage)
+        if damage.partial:
+            raise InputError(f"the source: {CUT_SHORT}")
+
+    def _receive(self, damage: Damage) -> Iterator[Timed]:
         source = self._source
-        if not is_address(source) and not Path(source).is_char_device():
-            yield from read_frames(Path(source))
-            return
-        kind, options = (None, _NETWORK) if is_address(source) else ("v4l2", {})
-        options = options | ({"rtsp_transport": "tcp"} if source[:4].lower() == "rtsp" else {})
+        kind, options = (None, _network_options(source)) if is_address(source) else ("v4l2", {})
         try:
             with av.open(
                 source, "r", kind, DECODING, options, timeout=SILENCE_SECONDS
@@ -126,14 +158,20 @@ class Feed:
                 unsized = source[:4].lower() == "http" and container.size is None
                 self._endless |= unsized or not container.duration
                 stream = video_track(container, "the stream")
-                frames = timed_frames(container, stream, strict=not self._endless)
-                yield from _by_arrival(frames) if "jpeg" in container.format.name else frames
-        except (av.FFmpegError, EOFError) as error:
-            if self._endless and self._frames:
-                return
+                frames = timed_frames(container, stream, None if self._endless else damage)
+                if "jpeg" in container.format.name:
+                    frames = _by_arrival(frames)
+                yield from _without_jumps(frames) if self._endless else frames
+        except av.FFmpegError as error:
             # Not chained, and not named: the address may hold a password.
-            cause = getattr(error, "strerror", None) or "it is damaged"
-            raise InputError(f"the stream cannot be read ({cause}); check its address") from None
+            advice = "check its address"
+            if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
+                advice = "check its user name and password"
+            elif re.match(r"\w+s://", source, re.IGNORECASE):
+                advice += ", and that its certificate is trusted or is in SSL_CERT_FILE"
+            raise InputError(f"the stream cannot be read ({error.strerror}); {advice}") from None
+        if damage.found:
+            say(f"the stream: {damage}")
 
     def _cut(self, frames: Iterator[Timed], offset: float) -> None:
         stamps: list[Stamp] = []

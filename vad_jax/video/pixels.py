@@ -15,6 +15,7 @@ Size = tuple[int, int]
 
 MAX_PIXELS = 8192 * 8192  # Twice an 8K frame.
 TOO_LARGE = "over the limit of 8192×8192 pixels"
+NO_RGB = "FFmpeg cannot convert its colours to RGB; encode it as BT.709 or BT.601"
 # From RGB to RGB, these come within 0.12 grey levels of Pillow's bilinear filter, on average.
 _LIKE_PILLOW = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
 

@@ -3,18 +3,19 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from vad_jax.errors import InputError, raise_all
+from vad_jax.progress import counted, say
 
 VIDEO_SUFFIXES = frozenset({
-    ".264", ".3gp", ".asf", ".avi", ".dav", ".f4v", ".flv", ".h264", ".h265", ".hevc", ".m2ts",
-    ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob",
-    ".webm", ".wmv",
+    ".264", ".265", ".3g2", ".3gp", ".asf", ".avi", ".dav", ".divx", ".f4v", ".flv", ".gif",
+    ".h264", ".h265", ".hevc", ".m1v", ".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv",
+    ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv",
 })  # fmt: skip
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff"})
 
@@ -31,27 +32,59 @@ class Frames:
         if dtype != np.uint8 or len(shape) != 4 or shape[3] != 3 or 0 in shape:
             given = f"{dtype} {list(shape)}"
             raise InputError(f"frames must be uint8 RGB [frames, height, width, 3], not {given}")
-        if not 0 < self.rate < float("inf"):
-            raise InputError(f"fps must be above 0, not {self.rate}")
+        check_rate(self.rate)
 
 
-Source = Path | Frames
+@dataclass(frozen=True)
+class AtRate:
+    """A video on disk, and the frames per second to take if it states none."""
+
+    path: Path
+    rate: float
+
+    def __post_init__(self) -> None:
+        check_rate(self.rate)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+Source = Path | AtRate | Frames
+
+
+def check_rate(rate: float) -> None:
+    if not 0 < rate < float("inf"):
+        raise InputError(f"fps must be above 0, not {rate}")
 
 
 def find_videos(paths: Iterable[Path]) -> dict[str, Path]:
-    """The sources at or below `paths`, by name."""
-    found: dict[Path, tuple[Path, Path]] = {}
+    """The sources at or below `paths`, by name. It says which files it passes over."""
+    found: dict[str, tuple[Path, Path]] = {}
     for path in paths:
-        if not path.exists():
+        if not os.path.lexists(path):
             raise InputError(f"{path}: no such file or folder")
-        if not (sources := list(walk(path)) if path.is_dir() else [path]):
+        skipped: list[Path] = []
+        sources = list(walk(path, skipped.append)) if path.is_dir() else [path]
+        for suffix, count in Counter(file.suffix for file in skipped).items():
+            example = next(file for file in skipped if file.suffix == suffix)
+            others = f" and {counted(count - 1, 'other')} like it" if count > 1 else ""
+            say(f"skipped {example}{others}: not named like a video; give its path to read it")
+        if not sources:
             raise InputError(f"{path}: holds no video file and no folder of numbered frames")
         for source in sources:
-            found.setdefault(source.resolve(), (source, path.parent if source == path else path))
+            root = path.parent if source == path else path
+            found.setdefault(os.path.realpath(source), (source, root))
     if not found:
         raise InputError("no video given; name a file or a folder")
     names = name_videos(list(found.values()))
     return {name: source for name, (source, _) in zip(names, found.values(), strict=True)}
+
+
+def split_readable(sources: Mapping[str, Path]) -> tuple[dict[str, Path], list[str]]:
+    """The sources that can be opened, and a message for each of the others."""
+    readable = {name: path for name, path in sources.items() if os.access(path, os.R_OK)}
+    cause = "is a broken link, or may not be read; mend or remove it"
+    return readable, [f"{path}: {cause}" for name, path in sources.items() if name not in readable]
 
 
 def require_sources(sources: Iterable[Path]) -> None:
@@ -65,22 +98,29 @@ def require_sources(sources: Iterable[Path]) -> None:
     )
 
 
-def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The sources at or below a folder, in order. Hidden entries are skipped."""
+def walk(
+    folder: Path, skip: Callable[[Path], None] = lambda _: None, _above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """The sources at or below a folder, in order. `skip` gets the other files, unless hidden."""
     if folder.resolve() in _above:  # A link that leads back up.
         return
-    with os.scandir(folder) as listing:
-        entries = sorted((folder / e.name, e.is_dir()) for e in listing if e.name[0] != ".")
+    if not os.access(folder, os.R_OK | os.X_OK):  # It may hold videos, so it is not passed over.
+        yield folder
+        return
+    entries = sorted((path, path.is_dir()) for path in folder.iterdir() if path.name[0] != ".")
     files = [path for path, is_dir in entries if not is_dir]
     folders = [path for path, is_dir in entries if is_dir]
-    if videos := [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]:
-        yield from videos
-    elif any(map(_is_frame, files)):
-        yield folder
+    videos = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
+    frames = [file for file in files if _is_frame(file)]
+    # A GIF beside numbered frames is a preview of them.
+    is_video = bool(frames) and all(video.suffix.lower() == ".gif" for video in videos)
+    yield from [folder] if is_video else videos
+    for file in sorted(set(files) - set(frames if is_video else videos)):
+        skip(file)
     for below in folders:
         # UCSD keeps the masks of Test001 in Test001_gt.
         if not (below.name.endswith("_gt") and Path(str(below)[:-3]) in folders):
-            yield from walk(below, (*_above, folder.resolve()))
+            yield from walk(below, skip, (*_above, folder.resolve()))
 
 
 def frame_files(folder: Path) -> list[Path]:

@@ -19,7 +19,7 @@ from vad_jax.parallel.devices import RowMap, overlap
 from vad_jax.progress import progress
 from vad_jax.video.clips import Clips, Windows
 from vad_jax.video.decode import read_frames
-from vad_jax.video.pixels import Frame, Size, to_pixels
+from vad_jax.video.pixels import NO_RGB, Frame, Size, to_pixels
 from vad_jax.video.sources import Source
 from vad_jax.video.timeline import Timeline
 
@@ -124,7 +124,7 @@ def _decode(
     def read(index: int) -> None:
         timeline = Timeline()
         try:
-            decoded = read_frames(sources[index], threads=max(1, cores // 2 // decoders))
+            decoded = read_frames(sources[index], max(1, cores // 2 // decoders), timeline.damage)
             shown = timeline.record(takewhile(lambda _: not stop.is_set(), decoded))
             counted = ((frame, n if cut.resample else 1) for frame, n in shown)
             frames = chain.from_iterable(
@@ -153,6 +153,8 @@ def _decode(
                 if index in failed:
                     continue
                 result = item.exception() or item.result() if isinstance(item, Future) else item
+                if isinstance(result, av.FFmpegError):
+                    result = InputError(f"{sources[index]}: {NO_RGB}")
                 if isinstance(result, InputError):
                     failed.add(index)
                 elif isinstance(result, BaseException):

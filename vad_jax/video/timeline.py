@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import TypeVar
 
@@ -14,6 +15,8 @@ MAX_SECONDS = 2
 MAX_REPEATS = MAX_SECONDS * RATE
 # Containers round timestamps: a frame that is this share of a tick late is still on time.
 _SLACK = 0.1
+MAX_NAMED = 10  # Damaged spans in one message.
+CUT_SHORT = "only the part before the cut was read; repair or replace the video"
 
 T = TypeVar("T")
 
@@ -31,6 +34,29 @@ def resample(frames: Iterable[tuple[T, float, float]]) -> Iterator[tuple[T, floa
         yield frame, start, end, repeats
 
 
+@dataclass
+class Damage:
+    """What is wrong with a video that was read all the same.
+
+    Attributes:
+        spans: the frames that are lost or may show errors, 0-based and half-open.
+        partial: whether the video was cut short.
+    """
+
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    partial: bool = False
+
+    @property
+    def found(self) -> bool:
+        return bool(self.spans) or self.partial
+
+    def __str__(self) -> str:
+        spans = ", ".join(f"{start + 1}-{end}" for start, end in self.spans[:MAX_NAMED])
+        more = f" and {len(self.spans) - MAX_NAMED} more spans" * (len(self.spans) > MAX_NAMED)
+        parts = [f"frames {spans}{more} are damaged"] if spans else []
+        return "; ".join(parts + ["cut short, so its results are partial"] * self.partial)
+
+
 class Timeline:
     """Where each source frame went. A tick is one frame of the resampled video."""
 
@@ -38,6 +64,7 @@ class Timeline:
         self._times, self._ticks = array("d"), array("q")
         self.length = 0  # In ticks.
         self.end = 0.0  # In seconds.
+        self.damage = Damage()
 
     def record(self, frames: Iterable[tuple[T, float, float]]) -> Iterator[tuple[T, int]]:
         """Each frame and the number of ticks that show it, from frames with a start and an end."""
