@@ -8,7 +8,7 @@ import pytest
 
 from tests.helpers import decode, noise, numbered, scene, video
 from vad_jax import InputError
-from vad_jax.video.decode import frame_edges
+from vad_jax.video.decode import frame_edges, read_frames
 from vad_jax.video.timeline import Damage
 
 GOP = 10
@@ -61,7 +61,7 @@ def test_frames_after_lost_packets_keep_their_numbers(codec, first, count, tmp_p
     check_numbers(path, range(60))
 
 
-@pytest.mark.parametrize("picture", [0, 13, 20, 59])
+@pytest.mark.parametrize("picture", [0, 13, 20, 57, 58, 59])
 def test_a_picture_that_does_not_decode_keeps_its_place_at_a_varying_rate(picture, tmp_path):
     times = np.cumsum([0, *np.resize([1, 3, 2], 59)]).tolist()
     data = bytearray((path := recording(tmp_path / "v.mp4", times=times)).read_bytes())
@@ -69,6 +69,7 @@ def test_a_picture_that_does_not_decode_keeps_its_place_at_a_varying_rate(pictur
     data[start : start + size] = b"\xff" * size
     path.write_bytes(data)
     check_numbers(path, times)
+    assert len(list(read_frames(path, threads=4))) == 60
 
 
 @pytest.mark.parametrize("start", [0, 300, 108_000])

@@ -151,7 +151,9 @@ def _decode(
                 waiting, marks = [x for x in waiting if x > stamp], [x for x in marks if x > stamp]
             yield _Decoded(frame, stamp, skipped, marked, frame.is_corrupt or failures > 0)
             failures = 0
-    yield _Decoded(None, None, waiting or [None] * failures, bool(marks), failures > 0)
+    # PyAV hides an error among the last frames of these codecs. One packet may be half a frame.
+    failed = failures > 0 or (len(waiting) > 1 and stream.cctx.name in ("h264", "hevc"))
+    yield _Decoded(None, None, waiting or [None] * failures, bool(marks), failed)
 
 
 def _packets(
@@ -180,24 +182,25 @@ def _fill_losses(
     Where a container `loses_packets` without trace, only the clock tells how many.
     """
     previous, before, count = None, None, 0
-    start, certain = None, False  # Of the damaged span that is open.
+    start, certain, filled = None, False, 0  # Of the damaged span that is open.
     for frame, stamp, skipped, bad_packet, bad_picture in decoded:
         if start is None and (bad_packet or bad_picture):
-            start, certain = count, False
+            start, certain, filled = count, False, 0
         if start is not None:
             lost = [x for x in skipped if x is None or before is None or x > before]
             certain |= bad_picture or bool(lost)
             fresh = frame is None or frame.key_frame
             jump = None if stamp is None or before is None else stamp - before
-            if jump is not None and -MAX_LOST_SECONDS < jump <= 0 and not fresh:
-                continue  # The decoder held it back, and its place has been filled.
+            if jump is not None and jump <= 0 and filled and not fresh:
+                filled -= 1  # The decoder held it back, and a repeated frame has taken its place.
+                continue
             if jump is not None and loses_packets:
                 lost = [None] * (round(jump / period) - 1) if jump <= MAX_LOST_SECONDS else []
             if jump is not None and fresh and not certain and not 0 < jump <= MAX_SECONDS:
                 start = None  # MPEG-TS also marks the place where two recordings were joined.
             elif shown := previous or frame:
                 yield from ((shown, time) for time in lost)
-                count += len(lost)
+                count, filled = count + len(lost), filled + len(lost)
                 if frame is None or (fresh and not (bad_packet or bad_picture)):
                     damage.spans.append((min(start, count - 1), count))
                     start = None
