@@ -181,7 +181,8 @@ def _fill_losses(
     Damage spreads until the next keyframe. Outside it, a jump in time is the video's own.
     Where a container `loses_packets` without trace, only the clock tells how many.
     """
-    previous, before, count = None, None, 0
+    previous, count = None, 0
+    before: float | None = None  # The stamp of the previous frame.
     start, certain, filled = None, False, 0  # Of the damaged span that is open.
     for frame, stamp, skipped, bad_packet, bad_picture in decoded:
         if start is None and (bad_packet or bad_picture):
