@@ -14,7 +14,7 @@ import pytest
 from benchmarks import accuracy, approximations, cuts, live, ped2, random_split, tables
 from tests import helpers, own
 from vad_jax import sweep
-from vad_jax.backbones import download
+from vad_jax.backbones import load
 from vad_jax.data import read
 from vad_jax.recipes.eadn import EADNRecipe
 
@@ -52,8 +52,8 @@ def workspace(weights, tmp_path_factory):
         patch.syspath_prepend(own.write_files(root))
         patch.setattr(tables, "RESULTS", shutil.copytree(tables.RESULTS, root / "results"))
         patch.setattr(tables, "ACCURACY_PAGE", Path(shutil.copy(tables.ACCURACY_PAGE, root)))
-        patch.setattr(download, "fetch_kinetics", lambda name: weights)
-        patch.setattr(download, "fetch_imagenet", lambda: weights)
+        patch.setattr(load, "fetch_kinetics", lambda name: weights)
+        patch.setattr(load, "fetch_imagenet", lambda: weights)
         patch.setattr(read, "fetch_dataset", lambda name: ucsd)
         patch.setattr("vad_jax.pipeline.public.fetch_dataset", read.fetch_dataset)
         patch.setattr("tensorflow_datasets.core.constants.DATA_DIR", str(root / "tfds"))

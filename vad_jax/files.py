@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from vad_jax.errors import InputError
 
@@ -31,6 +32,12 @@ def cache_folder(kind: str) -> Path:
 
     root = Path(os.environ.get("VAD_JAX_CACHE") or user_cache_path("vad_jax"))
     return root.expanduser().resolve() / kind
+
+
+def scratch_file() -> IO[bytes]:
+    """It has no name, and goes when it is closed. The system's own folder may be in memory."""
+    (folder := cache_folder("scratch")).mkdir(parents=True, exist_ok=True)
+    return TemporaryFile(dir=folder)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from benchmarks.torch_i3d import i3d
 from tests.helpers import caffe2_checkpoint
 from vad_jax import InputError, load_i3d, save_i3d
-from vad_jax.backbones import convert, download
+from vad_jax.backbones import convert, load
 from vad_jax.backbones.i3d import I3DBackbone
 from vad_jax.backbones.load import full_name
 from vad_jax.models import fold_batch_norm
@@ -121,7 +121,7 @@ def test_a_damaged_file_is_named(name, content, tmp_path):
 
 def test_a_download_is_cached_only_when_whole(server, caffe2, empty_cache, monkeypatch):
     folder, address = server
-    monkeypatch.setitem(download.KINETICS, "kinetics", f"{address}/w.pkl")
+    monkeypatch.setitem(load.KINETICS, "kinetics", f"{address}/w.pkl")
     for content in None, caffe2[:5000]:
         if content:
             (folder / "w.pkl").write_bytes(content)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tracemalloc
 from dataclasses import replace
 
 import flax.linen as nn
@@ -102,3 +103,17 @@ def test_from_the_command_line_a_run_names_the_class_that_it_needs(own, tmp_path
     score = ["score", run, source, "--out", tmp_path / "out"]
     assert "needs the class tubes:Tubes" in finish(spawn(*score), status=1)[0]
     assert "with 1 event" in finish(spawn(*score, "--backbone", reference))[0]
+
+
+def test_a_long_videos_features_are_never_all_in_memory(tmp_path):
+    class Wide(nn.Module):
+        def __call__(self, clips):
+            return clips.mean((1, 2, 3, 4))[:, None] + np.zeros(50_000)
+
+    backbone = vad_jax.Backbone(Wide(), {}, frames=1, size=(8, 8))
+    source = video(tmp_path / "v.mp4", noise(400, size=(8, 8)))
+    tracemalloc.start()
+    [file] = vad_jax.extract(source, tmp_path, backbone, "center")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.load(file).shape == (400, 1, 50_000) and peak < file.stat().st_size / 4

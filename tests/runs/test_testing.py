@@ -1,5 +1,6 @@
 """A run is never tested on what it has seen, however that was copied."""
 
+import json
 import shutil
 from collections import defaultdict
 
@@ -9,7 +10,7 @@ import pytest
 from PIL import Image
 
 import vad_jax
-from tests.helpers import noise, video
+from tests.helpers import cli, noise, video
 from vad_jax.data.record import Video
 from vad_jax.data.seen import find_originals, trace_videos
 from vad_jax.user_code import import_object
@@ -95,3 +96,20 @@ def test_clips_of_an_empty_scene_that_differ_only_later_are_no_copies(tmp_path):
         videos.append(Video(str(n), video(tmp_path / f"{n}.mp4", frames), "x"))
     first, second, third = trace_videos(videos, defaultdict(list))
     assert find_originals([first, third], [second]) == {"2": "1"}
+
+
+def test_a_copy_of_the_videos_is_not_extracted_again(run, settings, tmp_path, capsys):
+    copy = shutil.copytree(run.data, tmp_path / "scratch", copy_function=shutil.copy)
+    again = vad_jax.train("mil", copy, tmp_path / "run", steps=1, **settings)
+    assert "extract:" not in capsys.readouterr().err and again.inputs == run.inputs
+
+
+def test_a_test_video_that_is_cut_short_keeps_its_results(run, tmp_path):
+    source = video(tmp_path / "cut.mp4", noise(90), movflags="faststart")
+    source.write_bytes(source.read_bytes()[: source.stat().st_size // 2])
+    (tmp_path / "m.csv").write_text("path,label,events\ncut.mp4,1,11-20 81-90")
+    with pytest.raises(SystemExit, match="cut: only the part before the cut"):
+        cli("eval", run.folder, "--data", tmp_path / "m.csv", "--out", tmp_path)
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert (metrics["partial_videos"], metrics["level"]) == (["cut"], "frame")
+    assert 40 < metrics["frames"] < 50

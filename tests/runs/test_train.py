@@ -240,3 +240,15 @@ def test_examples_that_stream_outlast_a_cleaner_and_a_full_disk(bags, empty_cach
     for suffix in "bin", "npy", "lock":
         np.testing.assert_array_equal(load(), expected)
         next(empty_cache.glob(f"examples/*.{suffix}"), empty_cache / "x").unlink(missing_ok=True)
+
+
+def test_rows_of_eight_frames_are_not_taken_for_sixteen(bags, run, tmp_path):
+    def evaluate(frames, **settings):
+        rows = [f"v{n}.mp4,{n % 2},{'33-64' * (n % 2)},{frames(n)}" for n in range(16, 24)]
+        (tmp_path / "m.csv").write_text("\n".join(["path,label,events,frames", *rows]))
+        return vad_jax.evaluate(run, tmp_path / "m.csv", bags / "features", tmp_path, **settings)
+
+    with pytest.raises(vad_jax.InputError, match="nothing tells how many frames a row"):
+        evaluate(lambda n: "")
+    for metrics in evaluate(lambda n: "", frames_per_row=8), evaluate(lambda n: 8 * (12 + n)):
+        assert metrics["frames"] == 8 * sum(range(28, 36)) and metrics["auc"] > 0.95

@@ -5,15 +5,21 @@ from typing import Any
 
 import flax.linen as nn
 
-from vad_jax.backbones import convert, download, formats
+from vad_jax.backbones import convert, formats
 from vad_jax.backbones.backbone import Backbone
 from vad_jax.backbones.i3d import I3DBackbone
 from vad_jax.errors import InputError
-from vad_jax.files import AnyPath, cache_folder
+from vad_jax.files import AnyPath, atomic, cache_folder, download
 from vad_jax.models.i3d import I3DResNet50, Variables
 from vad_jax.user_code import import_object, imported_class, is_reference
 
-NAMES = (*download.KINETICS, "imagenet")
+_NON_LOCAL_RELEASE = "https://dl.fbaipublicfiles.com/video-nonlocal"
+KINETICS = {
+    "kinetics": f"{_NON_LOCAL_RELEASE}/i3d_baseline_32x2_IN_pretrain_400k.pkl",
+    "kinetics-nonlocal": f"{_NON_LOCAL_RELEASE}/i3d_nonlocal_32x2_IN_pretrain_400k.pkl",
+}
+IMAGENET = "timm/resnet50.tv_in1k"
+NAMES = (*KINETICS, "imagenet")
 
 
 def load_backbone(weights: AnyPath) -> Backbone:
@@ -83,10 +89,43 @@ def _with_tuples(value: Any) -> Any:
 
 
 def _locate(weights: str) -> Path:
-    if weights in download.KINETICS:
-        return download.fetch_kinetics(weights)
+    if weights in KINETICS:
+        return fetch_kinetics(weights)
     if weights == "imagenet":
-        return download.fetch_imagenet()
+        return fetch_imagenet()
     if not (path := Path(weights).expanduser()).is_file():
         raise InputError(f"{weights}: no such weights; give a file or one of {', '.join(NAMES)}")
     return path
+
+
+def fetch_kinetics(name: str) -> Path:
+    """Downloads a checkpoint, unless it is cached. Only a file that reads whole is kept."""
+    url, path = KINETICS[name], cache_folder("weights") / f"{name}.pkl"
+    way_out = (
+        "fetch it another way and give the file as the weights, or choose the weights imagenet, "
+        "which see appearance and little motion"
+    )
+    if not path.exists():
+        with atomic(path) as partial:
+            download(url, partial, way_out)
+            try:
+                formats.read_caffe2(partial)
+            except InputError as error:  # Such as the page that a proxy sends instead.
+                raise InputError(f"{url} did not send a checkpoint; {way_out}") from error
+    return path
+
+
+def fetch_imagenet() -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    file, cache = "model.safetensors", cache_folder("weights")
+    cached = try_to_load_from_cache(IMAGENET, file, cache)
+    try:
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(IMAGENET, file, cache_dir=cache)
+        )
+    except Exception as error:  # The hub's errors have no common base.
+        raise InputError(
+            f"could not download https://huggingface.co/{IMAGENET}/resolve/main/{file} "
+            f"({type(error).__name__}); fetch it another way and give the file as the weights"
+        ) from error

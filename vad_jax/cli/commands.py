@@ -138,11 +138,9 @@ class Sweep(Trains):
     """How many seeds each setting gets."""
 
     def execute(self) -> None:
-        grid = {
-            k: [x.strip() for x in text.split(",")]
-            for k, text in self.settings.items()
-            if "," in text
-        }
+        # A pattern may hold commas of its own.
+        varied = {k: text for k, text in self.settings.items() if "," in text and k != "group"}
+        grid = {name: [x.strip() for x in text.split(",")] for name, text in varied.items()}
         fixed = {name: text for name, text in self.settings.items() if name not in grid}
         summary = vad_jax.sweep(
             self.draft, self.data, self.out, self.features, self.seeds, grid, **fixed
@@ -167,19 +165,26 @@ class Eval(OpensRun, OnHosts):
     """The folder for the results, if not the run's."""
     mode: Mode = None
     """For an EADN run, another mode than its own. It needs --out."""
+    normal: Annotated[tuple[str, ...], _named("LABEL...")] = ()
+    """The labels of normal footage. All others are then anomalies."""
+    group: Annotated[str | None, _named("REGEX")] = None
+    """Videos are of one scene if this finds the same text in their names."""
+    frames_per_row: Annotated[int | None, _named("N")] = None
+    """For another tool's features, where no frame count tells."""
 
     def execute(self) -> None:
         from vad_jax.video.timeline import CUT_SHORT
 
         if self.run and not self.scores:
             out = self.out or self.run
+            settings = self.normal, self.group, self.frames_per_row
             metrics = vad_jax.evaluate(
-                self.open(self.run), self.data, self.features, out, self.mode
+                self.open(self.run), self.data, self.features, out, self.mode, None, *settings
             )
         elif (
             self.scores and self.data and self.out and not (self.run or self.features or self.mode)
         ):
-            metrics = vad_jax.evaluate_scores(self.scores, self.data, out := self.out)
+            metrics = vad_jax.evaluate_scores(self.scores, self.data, out := self.out, self.normal)
         else:
             raise InputError("give a run, or else --scores DIR --data DATA --out DIR")
         show_metrics(metrics)

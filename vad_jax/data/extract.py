@@ -1,9 +1,11 @@
 """Videos to features, in memory or in files."""
 
 import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -12,16 +14,16 @@ from vad_jax.backbones.extractor import FeatureExtractor, Precision
 from vad_jax.backbones.load import full_name, load_backbone, weights_name
 from vad_jax.data.shards import own_share
 from vad_jax.data.sidecar import Extraction, Sidecar, read_sidecar, sidecar_path, write_sidecar
-from vad_jax.digests import digest, sample_digest, stamp
+from vad_jax.digests import content_digest, digest, sample_digest, stamp
 from vad_jax.errors import InputError, raise_all
-from vad_jax.files import AnyPath, as_paths, cache_folder, refuse_existing, write_array
+from vad_jax.files import AnyPath, as_paths, atomic, cache_folder, refuse_existing, scratch_file
 from vad_jax.parallel import hosts
 from vad_jax.progress import say
 from vad_jax.video.clips import Clips
-from vad_jax.video.decode import say_once
+from vad_jax.video.decode import estimate_seconds, say_once
 from vad_jax.video.sources import Source, find_videos, require_sources, split_readable
 from vad_jax.video.stream import Stack, collect, map_clips
-from vad_jax.video.timeline import CUT_SHORT, Damage, Timeline
+from vad_jax.video.timeline import CUT_SHORT, RATE, Damage, Timeline
 
 
 def extract(
@@ -90,7 +92,7 @@ def extract_files(
 ) -> set[Path]:
     """Writes each missing or outdated file from its source, and returns those files."""
     require_sources(targets.values())
-    stamps = {file: stamp(source) for file, source in targets.items()}
+    stamps = {file: content_digest(source) for file, source in targets.items()}
     files = [file for file in targets if _is_stale(file, targets[file], extraction, stamps[file])]
     if len(files) < len(targets):
         say(f"{len(targets) - len(files)} of {len(targets)} videos are already extracted")
@@ -100,7 +102,8 @@ def extract_files(
     if not files:
         return set()
     network, sources = extractor(), [targets[file] for file in files]
-    for index, features, timeline in video_features(network, sources, "extract"):
+    items = map_clips(network.mapped, sources, clips_for(network), "extract")
+    for index, features, timeline in collect(items, _OnDisk):
         file = files[index]
         # In this order, an array is never left without its sidecar, or with a wrong one.
         file.unlink(missing_ok=True)
@@ -115,20 +118,46 @@ def extract_files(
             damage=timeline.damage,
         )
         write_sidecar(file, sidecar)
-        write_array(file, features)
+        features.save(file)
     return set(files)
+
+
+class _OnDisk:
+    """Collects a video's features in a temporary file: an hour of ten crops takes 553 MB."""
+
+    def __init__(self) -> None:
+        self._file, self._clips = scratch_file(), 0
+
+    def add(self, clip: np.ndarray) -> None:
+        self._file.write(clip.tobytes())
+        self._clips, self._shape = self._clips + 1, clip.shape
+
+    def finish(self, timeline: Timeline) -> Self:
+        return self
+
+    def save(self, path: Path) -> None:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (self._clips, *self._shape)}
+        with self._file, atomic(path) as temporary, temporary.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, file)
 
 
 def _damage(file: Path) -> Damage:
     return sidecar.damage if (sidecar := read_sidecar(file)) else Damage()
 
 
+def cache_file(source: Path, extraction: Extraction) -> Path:
+    """It is named by the video's content, so a copy of the video finds it."""
+    return cache_folder("features") / digest(*extraction.key) / f"{content_digest(source)}.npy"
+
+
 def cached_features(
     sources: Sequence[Path], extraction: Extraction, extractor: Callable[[], FeatureExtractor]
 ) -> list[Path]:
     """The cache's feature file for each source, extracting those that it lacks."""
-    key = digest(*extraction.key)
-    files = [cache_folder("features") / key / f"{digest(s.resolve())}.npy" for s in sources]
+    require_sources(sources)
+    files = [cache_file(source, extraction) for source in sources]
     extract_files(dict(zip(files, sources, strict=True)), extraction, extractor)
     return files
 
@@ -143,4 +172,10 @@ def _is_stale(file: Path, source: Path, extraction: Extraction, source_stamp: st
             f"{file}: holds the features of {sidecar.source}, which has the same name as {source}; "
             "choose another output folder, or extract a folder that holds both"
         )
-    return not file.exists() or (sidecar.extraction, sidecar.stamp) != (extraction, source_stamp)
+    # Format 1 knew a source by its path and time. It misread the length of raw streams and of
+    # files with several tracks, whose features must be made again.
+    seconds = len(sidecar.frames_per_clip) * 16 / RATE
+    unchanged = sidecar.stamp == source_stamp or (
+        sidecar.stamp == stamp(source) and abs(seconds - estimate_seconds(source)) < 1
+    )
+    return not (file.exists() and sidecar.extraction == extraction and unchanged)

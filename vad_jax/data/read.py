@@ -14,7 +14,7 @@ from vad_jax.data.ucf_crime import read_ucf_crime
 from vad_jax.data.ucsd import read_ucsd
 from vad_jax.errors import InputError, raise_all
 from vad_jax.files import AnyPath
-from vad_jax.video.sources import name_videos, walk
+from vad_jax.video.sources import name_videos, say_skipped, walk
 
 # Each gives None for a folder that is not laid out its way.
 LAYOUTS = (read_ucf_crime, read_ucsd, read_avenue)
@@ -73,14 +73,16 @@ def _class_folders(root: Path, normal: Collection[str] = ()) -> list[Video] | No
     is_split = any(map(parse_split, folders))
     if not (is_split or normal or any(x == NORMAL or may_be_normal(x, folders) for x in folders)):
         return None
+    skipped: list[Path] = []
     found: list[tuple[Path, str, Split | None]] = []
-    for source in walk(root):
+    for source in walk(root, skipped.append):
         parts = source.relative_to(root).parts
         split = parse_split(parts[0]) if is_split and parts else None
         if len(parts) < 2 + is_split or (is_split and split is None):
             place = "train/CLASS/ or test/CLASS/" if is_split else "normal/ or a class's folder"
             raise InputError(f"{source}: has no label; move it into {place}")
         found.append((source, parse_label(parts[is_split]), split))
+    say_skipped([file for file in skipped if file.parent != root])
     names = name_videos([(source, root) for source, _, _ in found])
     return [Video(name, *fields) for name, fields in zip(names, found, strict=True)]
 
@@ -114,7 +116,12 @@ def _grouped(videos: list[Video], pattern: str | None) -> list[Video]:
     spellings: dict[str, str] = {}
     grouped = []
     for video in videos:
-        match = re.search(pattern, video.name) if pattern else None
+        try:
+            match = re.search(pattern, video.name) if pattern else None
+        except re.error as error:
+            raise InputError(
+                f"group is {pattern}, which is no regular expression: {error}"
+            ) from None
         group = "/".join(filter(None, match.groups())) or match[0] if match else video.group
         if pattern and not (match and group):
             raise InputError(

@@ -39,6 +39,7 @@ class Video:
         events: anomalous frames, 0-based and half-open; empty where they are not annotated.
         frames: the frame count, where the dataset states one.
         group: videos of one group stay on one side of any split that we make.
+        partial: whether its file is known to be cut short, so that events may lie past its end.
         written_label: as the dataset spells it, where `label` is `normal` by the user's word.
     """
 
@@ -49,6 +50,7 @@ class Video:
     events: tuple[Span, ...] = ()
     frames: int | None = None
     group: str | None = None
+    partial: bool = False
     written_label: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
@@ -70,7 +72,7 @@ class Video:
         """Whether each frame is anomalous: by the events if any, else by the label."""
         truth = np.full(frames, not self.annotated)
         for start, end in self.events:
-            if start >= frames or end > frames + MAX_OVERHANG:
+            if not self.partial and (start >= frames or end > frames + MAX_OVERHANG):
                 raise InputError(
                     f"{self.name}: an event ends at frame {end}, but the video has {frames}; "
                     "correct the annotation"

@@ -12,7 +12,7 @@ from vad_jax.errors import InputError
 from vad_jax.files import check_format, write_json
 from vad_jax.video.timeline import Damage
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Sidecar:
     extraction: Extraction
     precision: str
     source: str
-    stamp: str  # Of the source, as it was before it was read.
+    stamp: str  # A digest of all of the source, as it was before it was read.
     content: str  # Recognises the source wherever it has moved.
     frames: int
     frames_per_clip: list[int]

@@ -74,6 +74,8 @@ class Features:
         frames_per_row: int | None = None,
     ) -> None:
         self.folders, self._videos = folders, videos
+        if frames_per_row is not None and frames_per_row < 1:
+            raise InputError(f"frames_per_row is {frames_per_row}; it must be at least 1")
         self._found: list[dict[str, Stored | InputError]] = [{} for _ in folders]
         for folder, found in zip(folders, self._found, strict=True):
             files = match_files(folder, videos)

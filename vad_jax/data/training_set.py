@@ -50,7 +50,7 @@ class TrainingSet:
     dtype: type[np.generic]
     places: int
     generate: Callable[[], Iterator[tuple[int, np.ndarray, int, int]]]
-    old_fingerprint: str = ""
+    old_fingerprint: str
     backbone: Backbone | None = None
 
     def continues(self, earlier: Inputs) -> bool:

@@ -1,6 +1,6 @@
 """Another tool's scores, per frame, clip or segment, as one score per frame."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,16 @@ from vad_jax.evaluation.tables import HEADER
 from vad_jax.files import read_array, read_text
 from vad_jax.progress import counted
 from vad_jax.video.decode import count_frames
+from vad_jax.video.timeline import Damage
 
 
-def read_scores(folder: Path, videos: Sequence[Video]) -> tuple[list[np.ndarray], str]:
-    """Each video's frame scores, and what the files hold. All of them together settle that."""
+def read_scores(
+    folder: Path, videos: Sequence[Video], damage: Mapping[str, Damage]
+) -> tuple[list[np.ndarray], str]:
+    """Each video's frame scores, and what the files hold. All of them together settle that.
+
+    Counting a video's frames fills in its `damage`.
+    """
     files = match_files(folder, videos, (".csv", ".npy", ".txt", ".mat"))
     problems: list[InputError | str] = []
     rows, counts = [], []
@@ -26,7 +32,9 @@ def read_scores(folder: Path, videos: Sequence[Video]) -> tuple[list[np.ndarray]
                 raise InputError(f"{folder}: no scores for {video.name}")
             rows.append(_read(files[video]))
             counts.append(
-                count_frames(video.source) if video.source.exists() else video.frames or 0
+                count_frames(video.source, damage[video.name])
+                if video.source.exists()
+                else video.frames or 0
             )
         except InputError as error:
             problems.append(error)

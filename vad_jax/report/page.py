@@ -69,7 +69,7 @@ def track(
         len(scores),
         None if edges is None else float(edges[-1]),
         np.maximum.reduceat(scores, firsts),
-        [(place[a], place[min(b, len(scores))]) for a, b in (video.events if video else ())],
+        [tuple(place.take(span, mode="clip")) for span in (video.events if video else ())],
         [(e, place[e.start], place[_peak(scores, e)]) for e in events],
         damage,
         [(place[a], place[min(b, len(scores))]) for a, b in damage.spans],

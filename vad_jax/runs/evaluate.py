@@ -1,6 +1,8 @@
 """From a finished run, or another tool's scores, and a dataset to metrics and a report."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from vad_jax.data.read import full_name, read_dataset
 from vad_jax.data.record import Video
 from vad_jax.data.shards import own_share
+from vad_jax.data.sidecar import damage_fields, damage_from
 from vad_jax.data.stored import Features
 from vad_jax.errors import InputError
 from vad_jax.evaluation.bootstrap import NAMES
@@ -24,6 +27,7 @@ from vad_jax.report.page import track, write_report
 from vad_jax.runs.detector import Detector
 from vad_jax.runs.folder import CONFIG, Run, resolved
 from vad_jax.runs.testing import choose_test_set, require_one_level
+from vad_jax.video.timeline import Damage
 
 
 class ScoredSet:
@@ -45,6 +49,14 @@ class ScoredSet:
 
         found = hosts.together(score_share)
         return [found[str(index)] for index in range(len(self.videos))]
+
+    def damage(self, scorer: Any) -> dict[str, Damage]:
+        """Of the videos in which scoring found some, on any host."""
+        own = {video.name: scorer.damage.get(video.source, Damage()) for video in self.videos}
+        texts = {k: np.array(json.dumps(damage_fields(x))) for k, x in own.items() if x.found}
+        return {
+            k: damage_from(json.loads(str(x))) for k, x in hosts.together(lambda: texts).items()
+        }
 
     def _read(self, scorer: Any) -> Any:
         return scorer.read([self.videos[i] for i in self._own], self._features) if self._own else []
@@ -89,9 +101,10 @@ def evaluate(
         raise InputError(f"{data}: has no test video that the run did not train on; add some")
     require_one_level(videos)
     notes["videos_with_estimated_frames"] = stored.count_estimated(videos)
-    scores = ScoredSet(videos, stored).scores(detector.scorer, "score")
-    scores = [detector.calibrate(x[:, None])[:, 0] for x in scores]
-    return _write_results(out, run.folder.resolve().name, videos, scores, notes)
+    tested = ScoredSet(videos, stored)
+    scores = [detector.calibrate(x[:, None])[:, 0] for x in tested.scores(detector.scorer, "score")]
+    damage = tested.damage(detector.scorer)
+    return _write_results(out, run.folder.resolve().name, videos, scores, notes, damage)
 
 
 def evaluate_scores(
@@ -107,9 +120,10 @@ def evaluate_scores(
     if not videos:
         raise InputError(f"{data}: has no test video; add some")
     require_one_level(videos)
-    values, unit = read_scores(folder, videos)
+    damage = {video.name: Damage() for video in videos}
+    values, unit = read_scores(folder, videos, damage)
     say(f"testing on {len(videos)} videos, with a score per {unit}")
-    return _write_results(out, folder.resolve().name, videos, values, {})
+    return _write_results(out, folder.resolve().name, videos, values, {}, damage)
 
 
 def _refuse_run(out: Path) -> None:
@@ -120,8 +134,17 @@ def _refuse_run(out: Path) -> None:
 
 
 def _write_results(
-    out: Path, title: str, videos: Sequence[Video], scores: list[np.ndarray], notes: Metrics
+    out: Path,
+    title: str,
+    videos: Sequence[Video],
+    scores: list[np.ndarray],
+    notes: Metrics,
+    damage: Mapping[str, Damage],
 ) -> Metrics:
+    if damaged := {name: str(x) for name, x in damage.items() if x.found}:
+        partial = [name for name, x in damage.items() if x.partial]
+        notes = notes | {"damaged_videos": damaged, "partial_videos": partial}
+        videos = [replace(video, partial=video.name in partial) for video in videos]
     metrics, pairs = compute_metrics(videos, scores) | notes, list(zip(videos, scores, strict=True))
     copies = notes.get("equal_to_training", {})
     if copies and (rest := [(video, x) for video, x in pairs if video.name not in copies]):
@@ -135,7 +158,10 @@ def _write_results(
         write_evaluation(out, metrics, {video.name: x for video, x in pairs})
         lines = curves(tabulate(videos, scores))
         pictures = write_curves(out / "figures", lines, metrics) if lines else None
-        tracks = [track(video.name, video.source, x, video=video) for video, x in pairs]
+        tracks = [
+            track(video.name, video.source, x, damage=damage.get(video.name), video=video)
+            for video, x in pairs
+        ]
         write_report(out, title, tracks, metrics, pictures)
 
     hosts.on_first(write)

@@ -118,10 +118,11 @@ class FeatureScorer:
             )
         self.damage[video.source] = damage = Damage()
         stated = count_frames(video.source, damage) if video.source.exists() else video.frames
-        frames = stated or first.rows * CLIP
-        if not pooled and not fits(first.rows, frames):
+        span = first.span or CLIP
+        frames = stated or first.rows * span
+        if not pooled and not fits(first.rows, frames, span):
             raise misfit(first, video, frames)
-        return Loaded(loaded, frames, None if pooled else frames_per_clip(first.rows, frames))
+        return Loaded(loaded, frames, None if pooled else frames_per_clip(first.rows, frames, span))
 
     @property
     def _extraction(self) -> Extraction:

@@ -1,6 +1,5 @@
 """From a recipe's name, file or class, and some settings, to a checked recipe."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
@@ -40,7 +39,7 @@ class Protocol:
     """The labels of normal footage. All others are then anomalies."""
     group: str | None = None
     """A regular expression. Videos stay on one side if it finds the same text in their names."""
-    frames_per_row: int | None = setting(None, ge=1)
+    frames_per_row: int | None = None
     """For another tool's features, where no frame count tells."""
     crop_axis: int | None = setting(None, ge=0, le=1)
     """The axis of crops, 0 or 1, for ready-made features whose shapes do not tell."""
@@ -56,12 +55,6 @@ class Protocol:
     def __post_init__(self) -> None:
         if self.fold is not None:
             parse_fold(self.fold)
-        try:
-            re.compile(self.group or "")
-        except re.error as error:
-            raise InputError(
-                f"group is {self.group!r}, which is no regular expression: {error}"
-            ) from None
 
 
 class Draft(NamedTuple):

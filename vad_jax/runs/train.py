@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from vad_jax.backbones.formats import write_safetensors
+from vad_jax.data.extract import cache_file
 from vad_jax.data.read import full_name, read_dataset, select
 from vad_jax.data.record import Video
 from vad_jax.data.seen import trace_videos
 from vad_jax.data.splits import split_validation
 from vad_jax.data.stored import Features
 from vad_jax.data.training_set import Inputs, TrainingSet
+from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError, raise_all
 from vad_jax.evaluation.calibration import ENOUGH_VIDEOS, alarm_threshold
 from vad_jax.evaluation.metrics import validation_metrics
@@ -142,9 +144,9 @@ def train_runs(
         examples, classes = _read(training_set), training_set.inputs.classes
         if absent := set(classes) - {classes[n] for n in set(examples.labels)}:
             raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
-        hosts.on_first(lambda: _begin(runs, sides, stored, training_set))
         validation, diverged = ScoredSet(held, stored), []
         validation.keep(scorer_of(runs[0]))
+        hosts.on_first(lambda: _begin(runs, sides, stored, training_set))
         for member in train_members(runs, examples, validation, profile):
             if selected := member.selected():
                 _finish(member.run, *selected, member.scorer, validation)
@@ -189,6 +191,9 @@ def _begin(
     runs: Sequence[Run], videos: Sequence[Video], features: Features, examples: TrainingSet
 ) -> None:
     contents = {v.name: features.contents(v) for v in videos}
+    for extraction in filter(None, () if features else examples.inputs.extractions):
+        for video in (video for video in videos if video.split != "test"):
+            contents[video.name].append(sample_digest(cache_file(video.source, extraction)))
     traces = trace_videos(videos, contents)
     say_shared_scenes(
         [x for x in traces if x.split == "test"], [x for x in traces if x.split != "test"]

@@ -1,13 +1,15 @@
 """From videos to EADN's labelled windows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from vad_jax.data.record import ANOMALY, NORMAL, Video
 from vad_jax.data.stored import Features
 from vad_jax.data.training_set import Inputs, TrainingSet
-from vad_jax.digests import digest, stamp
+from vad_jax.digests import content_digest, digest, stamp
 from vad_jax.errors import InputError
 from vad_jax.recipes.eadn import SIZE, EADNRecipe
 from vad_jax.video.clips import Windows
@@ -53,9 +55,10 @@ def training_set(recipe: EADNRecipe, videos: Sequence[Video], features: Features
     def generate() -> Iterator[tuple[int, np.ndarray, int, int]]:
         centres, labels = {}, {}
         for index, segmentation, timeline in find_shots(sources, "shots"):
-            truth = videos[index].truth(len(timeline.times))
+            video = replace(videos[index], partial=timeline.damage.partial)
+            truth = video.truth(len(timeline.times))
             # Seeded by the video and not by the run, so that runs share one prepared set.
-            seed = int(digest(videos[index].name), 16)
+            seed = int(digest(video.name), 16)
             frames = choose_frames(segmentation.keyframes, truth, recipe.windows, seed)
             centres[index] = timeline.ticks[frames].tolist()
             labels[index] = (truth[frames] * classes.index(named[index])).tolist()
@@ -64,9 +67,11 @@ def training_set(recipe: EADNRecipe, videos: Sequence[Video], features: Features
             for n, (window, label) in enumerate(zip(windows, labels[index], strict=True)):
                 yield index * recipe.windows + n, window, label, recipe.frames
 
-    states = [
-        (v.name, stamp(v.source), label, v.events) for v, label in zip(videos, named, strict=True)
-    ]
-    fingerprint = digest("windows", recipe.frames, recipe.windows, states)
-    inputs = Inputs(fingerprint, classes, shape=(recipe.frames, SIZE, SIZE, 3))
-    return TrainingSet(inputs, fingerprint, np.uint8, len(videos) * recipe.windows, generate)
+    def fingerprint(identify: Callable[[Path], str]) -> str:
+        labelled = zip(videos, named, strict=True)
+        states = [(v.name, identify(v.source), label, v.events) for v, label in labelled]
+        return digest("windows", recipe.frames, recipe.windows, states)
+
+    key, places = fingerprint(content_digest), len(videos) * recipe.windows
+    inputs = Inputs(key, classes, shape=(recipe.frames, SIZE, SIZE, 3))
+    return TrainingSet(inputs, key, np.uint8, places, generate, fingerprint(stamp))

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from tempfile import TemporaryFile
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from vad_jax.files import cache_folder
+from vad_jax.files import scratch_file
 from vad_jax.parallel import devices
 from vad_jax.video.clips import Clips
 from vad_jax.video.sources import Source
@@ -108,8 +107,7 @@ class _Segmenter:
     """Keyframes depend on the threshold, and it on the whole video: histograms wait on disk."""
 
     def __init__(self) -> None:
-        (folder := cache_folder("scratch")).mkdir(parents=True, exist_ok=True)
-        self._file = TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = scratch_file()
         self._differences = bytearray()
         self._previous = np.empty(0, _HISTOGRAM)
 

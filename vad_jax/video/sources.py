@@ -58,17 +58,14 @@ def check_rate(rate: float) -> None:
 
 
 def find_videos(paths: Iterable[Path]) -> dict[str, Path]:
-    """The sources at or below `paths`, by name. It says which files it passes over."""
+    """The sources at or below `paths`, by name. It says which files it skips."""
     found: dict[str, tuple[Path, Path]] = {}
     for path in paths:
         if not os.path.lexists(path):
             raise InputError(f"{path}: no such file or folder")
         skipped: list[Path] = []
         sources = list(walk(path, skipped.append)) if path.is_dir() else [path]
-        for suffix, count in Counter(file.suffix for file in skipped).items():
-            example = next(file for file in skipped if file.suffix == suffix)
-            others = f" and {counted(count - 1, 'other')} like it" if count > 1 else ""
-            say(f"skipped {example}{others}: not named like a video; give its path to read it")
+        say_skipped(skipped)
         if not sources:
             raise InputError(f"{path}: holds no video file and no folder of numbered frames")
         for source in sources:
@@ -80,10 +77,17 @@ def find_videos(paths: Iterable[Path]) -> dict[str, Path]:
     return {name: source for name, (source, _) in zip(names, found.values(), strict=True)}
 
 
+def say_skipped(files: Sequence[Path]) -> None:
+    for suffix, count in Counter(file.suffix for file in files).items():
+        example = next(file for file in files if file.suffix == suffix)
+        others = f" and {counted(count - 1, 'other')} like it" if count > 1 else ""
+        say(f"skipped {example}{others}: not named like a video; give its path to read it")
+
+
 def split_readable(sources: Mapping[str, Path]) -> tuple[dict[str, Path], list[str]]:
     """The sources that can be opened, and a message for each of the others."""
     readable = {name: path for name, path in sources.items() if os.access(path, os.R_OK)}
-    cause = "is a broken link, or may not be read; mend or remove it"
+    cause = "is a broken link, or may not be read; fix or remove it"
     return readable, [f"{path}: {cause}" for name, path in sources.items() if name not in readable]
 
 
@@ -104,7 +108,7 @@ def walk(
     """The sources at or below a folder, in order. `skip` gets the other files, unless hidden."""
     if folder.resolve() in _above:  # A link that leads back up.
         return
-    if not os.access(folder, os.R_OK | os.X_OK):  # It may hold videos, so it is not passed over.
+    if not os.access(folder, os.R_OK | os.X_OK):  # It may hold videos, so it is not skipped.
         yield folder
         return
     entries = sorted((path, path.is_dir()) for path in folder.iterdir() if path.name[0] != ".")
