@@ -101,8 +101,8 @@ def frame_folder(path, frames, name="{}.png"):
 
 def ucsd(root, scene="UCSDped2"):
     folder = root / "UCSD_Anomaly_Dataset.v1p2" / scene
-    for clip in "Train/Train001", "Train/Train002", "Test/Test001", "Test/Test002":
-        frame_folder(folder / clip, numbered(6)[..., 0], "{:03}.tif")
+    for n, clip in enumerate(["Train/Train001", "Train/Train002", "Test/Test001", "Test/Test002"]):
+        frame_folder(folder / clip, numbered(6)[..., 0] + 50 * n, "{:03}.tif")
         (folder / clip / "._001.tif").write_text("macOS")
     frame_folder(folder / "Test/Test001_gt", numbered(6)[..., 0], "{:03}.bmp")
     (folder / f"Test/._{scene}.m").write_text("macOS")

@@ -33,6 +33,8 @@ def test_folders_with_no_normal_one_ask_which_is_normal(tmp_path):
         (tmp_path / name / "a.mp4").touch()
     with pytest.raises(InputError, match="labelled noFight normal"):
         read_dataset(tmp_path)
+    with pytest.raises(SystemExit, match="with --normal"):
+        helpers.cli("train", "mil", "--data", tmp_path, "--out", tmp_path / "run")
     assert [x.label for x in read_dataset(tmp_path, ["noFight"])] == ["fight", "normal"]
 
 

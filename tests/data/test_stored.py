@@ -82,7 +82,7 @@ def test_every_faulty_file_is_listed_at_once(tmp_path):
 
 def test_a_setting_settles_a_shape_that_no_other_file_does(tmp_path):
     np.save(tmp_path / "a.npy", CROPS[10])
-    with pytest.raises(InputError, match="crop_axis 0"):
+    with pytest.raises(InputError, match="`crop_axis` 0"):
         find(tmp_path, "a")
     for axis in 0, 1:
         [stored] = find(tmp_path, "a", crop_axis=axis)

@@ -198,7 +198,7 @@ def test_slurm_tasks_find_each_other(bags, tmp_path):
 
 
 def test_a_step_sends_its_gradient_once_and_nothing_to_the_host():
-    """Besides, the loss gathers the logits, and their gradients are scattered back."""
+    """Besides, the loss gathers the logits."""
     code = """
 import json, re, numpy as np
 from benchmarks.training import unpadded
@@ -217,7 +217,7 @@ for name, shape, steps in ("mil_paper", (32, 2048), 100), ("eadn", (5, 224, 224,
 print(json.dumps(found))
 """
     found = json.loads(python(code, JAX_NUM_CPU_DEVICES="4"))
-    assert found == [["all-gather", "all-reduce", "reduce-scatter"]] * 2
+    assert found == [["all-gather", "all-reduce"]] * 2
 
 
 def test_i3d_shares_its_batch_statistics_between_devices(weights):

@@ -46,5 +46,5 @@ def test_the_best_step_is_kept_through_a_stop(bags, last, tmp_path, monkeypatch)
 
 def test_selecting_needs_both_kinds_of_validation_video(bags, tmp_path):
     for share in 0, 0.1:
-        with pytest.raises(vad_jax.InputError, match="raise `validation`"):
+        with pytest.raises(vad_jax.InputError, match="raise the setting `validation`"):
             train(bags, tmp_path, select="validation", validation=share)

@@ -45,7 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # The reader of the output has closed it.
         _quit(141)
     except (InputError, OSError) as error:
-        sys.exit(f"vad-jax: {_without_addresses(str(error), arguments)}")
+        message = re.sub(
+            r"the setting `(\w+)`", lambda x: f"--{x[1].replace('_', '-')}", str(error)
+        )
+        sys.exit(f"vad-jax: {_without_addresses(message, arguments)}")
 
 
 def _quit(status: int) -> NoReturn:

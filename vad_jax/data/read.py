@@ -96,7 +96,7 @@ def _labelled(data: Path, videos: list[Video], normal: Collection[str]) -> list[
     if not named and (unsure := [x for x in labels.values() if may_be_normal(x, labels)]):
         raise InputError(
             f"{data}: is the footage labelled {' or '.join(sorted(unsure))} normal? "
-            "List all normal labels in the setting `normal`"
+            "Name all normal labels with the setting `normal`"
         )
     classes = labels | dict.fromkeys(named, NORMAL)
     videos = [

@@ -81,9 +81,8 @@ class Features:
             files = match_files(folder, videos)
             described: dict[Video, Stored | InputError] = {}
             for split in {video.split for video in files}:
-                described |= describe(
-                    {v: x for v, x in files.items() if v.split == split}, crop_axis
-                )
+                side = {video: x for video, x in files.items() if video.split == split}
+                described |= describe(side, crop_axis)
             found |= {v.name: x for v, x in _with_spans(described, frames_per_row).items()}
         if len({x.span for video in videos for x in self.present(video)} - {None}) > 1:
             raise InputError(f"{folders[0]}: the folders' rows span different numbers of frames")
@@ -118,22 +117,21 @@ class Features:
             if entry.pooled
         ])  # fmt: skip
         if any(v.events and x.span is None for v in estimated for x in self.present(v)):
-            # Events are the only evidence left. They must fit 16 frames a row, and not fit 8.
-            ends = [
-                (end, x.rows)
-                for v in self._videos
-                for x in self.present(v)
-                for _, end in v.events
-                if not x.pooled
-            ]
-            if all(end <= rows * CLIP / 2 + 1 for end, rows in ends) or any(
-                end > (rows + 1) * CLIP for end, rows in ends
-            ):
-                raise InputError(
-                    f"{self.folders[0]}: nothing tells how many frames a row stands for; set "
-                    "frames_per_row, or supply the videos or a manifest's frames column"
-                )
+            self._require_usual_span()
         return len(estimated)
+
+    def _require_usual_span(self) -> None:
+        """Where events are the only evidence, they must fit 16 frames a row and not also fit 8."""
+        marked = [
+            (v, x) for v in self._videos for x in self.present(v) if v.events and not x.pooled
+        ]
+        ends = [(max(end for _, end in video.events), x.rows) for video, x in marked]
+        fit_fewer = all(end <= rows * CLIP / 2 + 1 for end, rows in ends)
+        if fit_fewer or any(end > (rows + 1) * CLIP for end, rows in ends):
+            raise InputError(
+                f"{self.folders[0]}: nothing tells how many frames a row stands for; give "
+                "the setting `frames_per_row`, the videos, or a manifest's frames column"
+            )
 
     def contents(self, video: Video) -> list[str]:
         """Digests that a copy of the video, or of its features, shares under any name."""
@@ -244,9 +242,8 @@ def _with_spans(
     }
     frames = {v: count for v in clips if (count := claimed_frames(v.source) or v.frames)}
     if not frames:  # Some containers state no count.
-        frames = {
-            v: count_frames(v.source) for v in islice((v for v in clips if v.source.exists()), 5)
-        }
+        present = (video for video in clips if video.source.exists())
+        frames = {video: count_frames(video.source) for video in islice(present, 5)}
     if frames and not span:
         span = settle_span([(clips[video].rows, count) for video, count in frames.items()])
         if span != CLIP:
@@ -263,7 +260,7 @@ def _with_spans(
 def misfit(stored: Stored, video: Video, frames: int) -> InputError:
     return InputError(
         f"{stored.files[0]}: {stored.rows} rows of {stored.span or CLIP} frames do not fit the "
-        f"{frames} frames of {video.name}; extract it again, or set frames_per_row"
+        f"{frames} frames of {video.name}; extract it again, or give the setting `frames_per_row`"
     )
 
 
@@ -274,7 +271,7 @@ def _crop_axis(shapes: list[tuple[int, ...]], example: Path) -> int:
             return axes[0]
     raise InputError(
         f"{example}: cannot tell crops from clips in {list(shapes[0])}; train with "
-        "crop_axis 0 for [crops, clips, channels] or 1 for [clips, crops, channels]"
+        "the setting `crop_axis` 0 for [crops, clips, channels] or 1 for crops second"
     )
 
 

@@ -147,6 +147,15 @@ def map_batch(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.pmap(function, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
 
 
+def gather(own: Array) -> Array:
+    """Inside `map_batch`: every device's rows, in order. Only its own have a gradient.
+
+    A plain gather's gradient is a reduce-scatter, which can take a minute between CPU hosts.
+    """
+    rows = lax.all_gather(lax.stop_gradient(own), AXIS, tiled=True)
+    return lax.dynamic_update_slice_in_dim(rows, own, lax.axis_index(AXIS) * len(own), axis=0)
+
+
 def on_one_device(function: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a function that communicates over `AXIS` run by itself."""
     mapped = jax.vmap(function, in_axes=None, axis_name=AXIS, axis_size=1)

@@ -26,7 +26,7 @@ from vad_jax.report.figures import write_curves
 from vad_jax.report.page import track, write_report
 from vad_jax.runs.detector import Detector
 from vad_jax.runs.folder import CONFIG, Run, resolved
-from vad_jax.runs.testing import choose_test_set, require_one_level
+from vad_jax.runs.sides import choose_test_set, require_one_level
 from vad_jax.video.timeline import Damage
 
 

@@ -156,8 +156,9 @@ def earlier_run(asked: Run) -> Run | None:
         return None
     earlier, now = Run.load(out, type(asked.recipe)), settings_of(asked.recipe, asked.protocol)
     for name, was in settings_of(earlier.recipe, earlier.protocol).items():
-        # A run of format 1 may now have to be told what it once assumed.
-        if now.get(name) != was and (was or name not in ("normal", "frames_per_row")):
+        # Frames per row do not change the model. Format 1 did not ask what is normal.
+        free = name == "frames_per_row" or (name == "normal" and not (out / VIDEOS).exists())
+        if now.get(name) != was and not free:
             raise InputError(
                 f"{out}: holds a run with {name} {was}, not {now.get(name)}; choose another folder"
             )

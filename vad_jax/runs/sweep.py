@@ -46,7 +46,7 @@ def sweep(
     if not 1 <= seeds * math.prod(map(len, grid.values())) <= MAX_MEMBERS:
         raise InputError(f"a sweep has 1 to {MAX_MEMBERS:,} members; change the seeds or the grid")
     read_record(out / "summary.json", "runs")
-    points: dict[Path, tuple[dict[str, str], list[Path]]] = {}
+    points: dict[Path, tuple[dict[str, str], list[Path], Protocol]] = {}
     teams: dict[tuple[str, Protocol], dict[Path, Recipe]] = defaultdict(dict)
     for values in product(*grid.values()):
         chosen = dict(zip(grid, values, strict=True))
@@ -57,15 +57,15 @@ def sweep(
         members = {out / place / f"seed={n}": replace(first, seed=n) for n in numbers}
         fixed = {k: v for k, v in settings_of(first, protocol).items() if k not in first.traceable}
         teams[digest(fixed), protocol] |= members
-        points[place] = varied, list(members)
+        points[place] = varied, list(members), protocol
     for (_, protocol), members in teams.items():
         try:
             train_runs(members, protocol, data, as_paths(features))
         except Diverged as error:
             say(str(error))
     summary: list[dict[str, Any]] = [
-        {"settings": varied, "folder": place.as_posix()} | _summarise(runs, draft.kind)
-        for place, (varied, runs) in points.items()
+        {"settings": varied, "folder": place.as_posix()} | _summarise(runs, draft.kind, protocol)
+        for place, (varied, runs, protocol) in points.items()
     ]
     if len(points) > 1 and not any(x["metrics"].get("validation_auc") for x in summary):
         say("there is no validation AUC, so choosing by these figures is choosing on the test set")
@@ -73,10 +73,11 @@ def sweep(
     return summary
 
 
-def _summarise(runs: Sequence[Path], kind: type[Recipe]) -> dict[str, Any]:
+def _summarise(runs: Sequence[Path], kind: type[Recipe], protocol: Protocol) -> dict[str, Any]:
     if not all((run / MODEL).exists() for run in runs):
         return {"runs": [run.name for run in runs], "level": None, "metrics": {}}
-    results = [evaluate(run, recipe=kind) for run in runs]
+    asked: dict[str, Any] = {"normal": protocol.normal, "frames_per_row": protocol.frames_per_row}
+    results = [evaluate(run, recipe=kind, **asked) for run in runs]
     columns = {name: [metrics[name] for metrics in results] for name in SUMMARISED}
     if (runs[0] / VALIDATION).exists():
         validated = [json.loads((run / VALIDATION).read_bytes())["auc"] for run in runs]

@@ -3,21 +3,18 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vad_jax.backbones.formats import write_safetensors
-from vad_jax.data.extract import cache_file
 from vad_jax.data.read import full_name, read_dataset, select
 from vad_jax.data.record import Video
-from vad_jax.data.seen import trace_videos
 from vad_jax.data.splits import split_validation
 from vad_jax.data.stored import Features
 from vad_jax.data.training_set import Inputs, TrainingSet
-from vad_jax.digests import sample_digest
 from vad_jax.errors import InputError, raise_all
 from vad_jax.evaluation.calibration import ENOUGH_VIDEOS, alarm_threshold
 from vad_jax.evaluation.metrics import validation_metrics
@@ -31,7 +28,7 @@ from vad_jax.runs.evaluate import ScoredSet
 from vad_jax.runs.folder import Run, resolved
 from vad_jax.runs.loop import train_members
 from vad_jax.runs.settings import AnyRecipe, Protocol, read_recipe
-from vad_jax.runs.testing import say_shared_scenes
+from vad_jax.runs.sides import follow_data, record_sides
 from vad_jax.video.sources import require_sources
 
 TRAINING_SETS: dict[str, Any] = {"features": bags.training_set, "windows": windows.training_set}
@@ -109,14 +106,16 @@ def train_runs(
     sides = select(dataset, None, protocol.fold)
     videos = [video for video in sides if video.split != "test"]
     for run in elsewhere:
-        _follow_data(run, source, videos, stored)
+        follow_data(run, source, videos, stored)
     if not (pending := unfinished()):
         return say(finished)
     training, held = split_validation(videos, protocol.validation)
     _check_classes(training, dataset, data)
     stored.check(videos, dataset)
     if protocol.select == "validation" and len({video.anomalous for video in held}) < 2:
-        raise InputError("select needs both kinds of validation video; raise `validation`")
+        raise InputError(
+            "select needs both kinds of validation video; raise the setting `validation`"
+        )
     if stored.unreadable(held):
         raise_all(stored.unreadable(dataset))
     if not stored:
@@ -128,12 +127,10 @@ def train_runs(
             return None
         kept = f"{len(held)} kept for validation and {len(dataset) - len(videos)} for testing"
         say(f"training on {len(training)} of {len(dataset)} videos, with {kept}")
-        for (label, anomalous), count in sorted(
-            Counter((x.written_label, x.anomalous) for x in training).items()
-        ):
-            say(
-                f"  {label}: {counted(count, 'video')}, as {'anomalous' if anomalous else 'normal'}"
-            )
+        labels = Counter((video.written_label, video.anomalous) for video in training)
+        for (label, anomalous), count in sorted(labels.items()):
+            side = "anomalous" if anomalous else "normal"
+            say(f"  {label}: {counted(count, 'video')}, as {side}")
         training_set = TRAINING_SETS[recipe.reads](recipe, training, stored)
         runs = [replace(run, inputs=training_set.inputs) for run, _ in pending]
         for run, earlier in pending:
@@ -143,7 +140,9 @@ def train_runs(
                 )
         examples, classes = _read(training_set), training_set.inputs.classes
         if absent := set(classes) - {classes[n] for n in set(examples.labels)}:
-            raise InputError(f"{data}: no training example is {min(absent)}; raise `windows`")
+            raise InputError(
+                f"{data}: no training example is {min(absent)}; raise the setting `windows`"
+            )
         validation, diverged = ScoredSet(held, stored), []
         validation.keep(scorer_of(runs[0]))
         hosts.on_first(lambda: _begin(runs, sides, stored, training_set))
@@ -157,20 +156,8 @@ def train_runs(
     return None
 
 
-def _follow_data(run: Run, data: str, videos: Sequence[Video], features: Features) -> None:
-    """Points a run at a copy of its data, such as a restarted job makes. Other data is refused."""
-    was = {x.name: set(x.contents) for x in folder.read_traces(run) if x.split != "test"}
-    now = {video.name: set(features.contents(video)) for video in videos}
-    same = now.keys() == was.keys() and all(now[x] <= was[x] or was[x] <= now[x] for x in now)
-    if not same or len(features.folders) != len(run.features):
-        raise InputError(f"{run.folder}: holds a run on other data; choose another folder")
-    moved = replace(run, data=data, features=tuple(features.folders))
-    if run.finished:
-        hosts.on_first(lambda: folder.write_config(moved))
-
-
 def _read(source: TrainingSet) -> Examples:
-    """Features that fit on a device are read straight into memory. All else goes through TFDS."""
+    """Features that fit on a device are read straight into memory. All else goes by the cache."""
     row = np.dtype((source.dtype, source.inputs.shape))
     if source.dtype == np.float32 and devices.can_keep(source.places * row.itemsize):
         inputs: Any = np.empty(source.places, row)
@@ -190,17 +177,10 @@ def _read(source: TrainingSet) -> Examples:
 def _begin(
     runs: Sequence[Run], videos: Sequence[Video], features: Features, examples: TrainingSet
 ) -> None:
-    contents = {v.name: features.contents(v) for v in videos}
-    for extraction in filter(None, () if features else examples.inputs.extractions):
-        for video in (video for video in videos if video.split != "test"):
-            contents[video.name].append(sample_digest(cache_file(video.source, extraction)))
-    traces = trace_videos(videos, contents)
-    say_shared_scenes(
-        [x for x in traces if x.split == "test"], [x for x in traces if x.split != "test"]
-    )
+    record = record_sides(videos, features, examples.inputs)
     for run in runs:
         folder.write_config(run)
-        write_json(run.folder / folder.VIDEOS, [asdict(trace) for trace in traces], indent=None)
+        write_json(run.folder / folder.VIDEOS, record, indent=None)
         with suppress(OSError):  # A sweep's members share one copy, where there are hard links.
             (run.folder / folder.BACKBONE).hardlink_to(runs[0].folder / folder.BACKBONE)
         if examples.backbone and not (run.folder / folder.BACKBONE).exists():

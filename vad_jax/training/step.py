@@ -11,7 +11,7 @@ from flax import struct
 from jax import Array, lax
 
 from vad_jax.errors import InputError
-from vad_jax.parallel.devices import AXIS, on_one_device
+from vad_jax.parallel.devices import AXIS, gather, on_one_device
 from vad_jax.recipes.recipe import Batch, Examples, Recipe, Terms, Variables
 
 
@@ -54,23 +54,24 @@ def device_step(
     def loss(params: Variables) -> tuple[Array, tuple[Terms, Variables]]:
         variables = {**state.variables, "params": params}
         outputs, updated = recipe.forward(variables, batch.inputs, batch.mask[groups], keys)
-        outputs = lax.all_gather(outputs, AXIS, tiled=True)
+        outputs = jax.tree.map(gather, outputs)
         count, scored = len(batch.labels), jax.tree.leaves(outputs)[0].shape[1]
 
         def by_video(x: Array) -> Array:  # It also drops the groups that `deal` repeated.
             return lax.collapse(x[:count, :scored].swapaxes(0, 1), 0, 2)
 
-        whole = Batch(by_video(batch.labels), by_video(batch.mask), state.step, params)
+        # Every device computes the same loss. A penalty on the weights must count only once.
+        first = lax.axis_index(AXIS) == 0
+        weights = jax.tree.map(lambda x: jnp.where(first, x, lax.stop_gradient(x)), params)
+        whole = Batch(by_video(batch.labels), by_video(batch.mask), state.step, weights)
         result = recipe.loss(jax.tree.map(by_video, outputs), whole)
         value, terms = result if isinstance(result, tuple) else (result, {})
         return value, ({"loss": value} | {f"loss/{k}": x for k, x in terms.items()}, updated)
 
     params = state.variables["params"]
     gradient, (terms, updated) = jax.grad(loss, has_aux=True)(params)
-    # Every device differentiates the same loss, so the sum of their gradients counts it each time.
-    changes, optimizer = recipe.optimizer().update(
-        lax.pmean(gradient, AXIS), state.optimizer, params
-    )
+    gradient = lax.psum(gradient, AXIS)
+    changes, optimizer = recipe.optimizer().update(gradient, state.optimizer, params)
     variables = {**state.variables, **updated, "params": optax.apply_updates(params, changes)}
     if len(jax.tree.leaves(variables)) != len(jax.tree.leaves(state.variables)):
         raise InputError("the model adds variables in training; return what it sows instead")

@@ -1,15 +1,45 @@
-"""Which videos a run is tested on."""
+"""Which videos a run trained on and which it set aside: recording that, and holding to it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
+from vad_jax.data.extract import cache_file
 from vad_jax.data.record import Video
 from vad_jax.data.seen import Trace, count_shared_scenes, find_originals, trace_videos
 from vad_jax.data.stored import Features
-from vad_jax.errors import raise_all
+from vad_jax.data.training_set import Inputs
+from vad_jax.digests import sample_digest
+from vad_jax.errors import InputError, raise_all
+from vad_jax.parallel import hosts
 from vad_jax.progress import counted, say
-from vad_jax.runs.folder import Run, read_traces
+from vad_jax.runs.folder import Run, read_traces, write_config
+
+
+def record_sides(
+    videos: Sequence[Video], features: Features, inputs: Inputs
+) -> list[dict[str, Any]]:
+    """What videos.json holds. Features that were extracted for the run count as contents too."""
+    contents = {video.name: features.contents(video) for video in videos}
+    for extraction in filter(None, () if features else inputs.extractions):
+        for video in (video for video in videos if video.split != "test"):
+            contents[video.name].append(sample_digest(cache_file(video.source, extraction)))
+    traces = trace_videos(videos, contents)
+    tested = [trace for trace in traces if trace.split == "test"]
+    _say_shared_scenes(tested, [trace for trace in traces if trace.split != "test"])
+    return [asdict(trace) for trace in traces]
+
+
+def follow_data(run: Run, data: str, videos: Sequence[Video], features: Features) -> None:
+    """Points a run at a copy of its data, such as a restarted job makes. Other data is refused."""
+    was = {x.name: set(x.contents) for x in read_traces(run) if x.split != "test"}
+    now = {video.name: set(features.contents(video)) for video in videos}
+    same = now.keys() == was.keys() and all(now[x] <= was[x] or was[x] <= now[x] for x in now)
+    if not same or len(features.folders) != len(run.features):
+        raise InputError(f"{run.folder}: holds a run on other data; choose another folder")
+    moved = replace(run, data=data, features=tuple(features.folders))
+    if run.finished:
+        hosts.on_first(lambda: write_config(moved))
 
 
 def choose_test_set(
@@ -57,11 +87,11 @@ def choose_test_set(
     regrouped = [replace(x, group=now.get(x.name, x.group)) for x in trained.values()]
     return videos, {
         "equal_to_training": {v.name: copies[v.name] for v in videos if v.name in copies},
-        "videos_sharing_a_scene": say_shared_scenes([traces[v.name] for v in videos], regrouped),
+        "videos_sharing_a_scene": _say_shared_scenes([traces[v.name] for v in videos], regrouped),
     }
 
 
-def say_shared_scenes(tested: Sequence[Trace], trained: Sequence[Trace]) -> int | None:
+def _say_shared_scenes(tested: Sequence[Trace], trained: Sequence[Trace]) -> int | None:
     if (count := count_shared_scenes(tested, trained)) is not None and tested:
         advice = "; to keep a recording on one side, set `group`" if count else ""
         say(f"{count} of {counted(len(tested), 'test video')} share a scene with training{advice}")
