@@ -14,9 +14,13 @@ import tensorflow_datasets as tfds
 from vad_jax.data.public import PUBLIC, fetch_dataset
 from vad_jax.data.read import read_dataset, select
 from vad_jax.data.record import Video
-from vad_jax.pipeline import ordered_key
 from vad_jax.video.decode import count_frames, read_frames
 from vad_jax.video.pixels import to_pixels
+
+
+def _ordered_key(place: int, places: int) -> int:
+    """TFDS sorts one bucket of its 128-bit keys at a time, in memory, so keys must spread out."""
+    return place * 2**128 // places
 
 
 class _Frames(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -57,7 +61,7 @@ class _Frames(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
                     "frame": number,
                     "anomalous": int(truth[number]) if video.annotated else -1,
                 }
-                yield ordered_key(index * frames + number, len(videos) * frames), example
+                yield _ordered_key(index * frames + number, len(videos) * frames), example
 
 
 class UcsdPed1(_Frames):

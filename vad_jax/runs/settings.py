@@ -158,19 +158,11 @@ def _build(kind: Any, settings: Mapping[str, Any]) -> Any:
     """Converts each of the dataclass's settings to its type, within the limits that it inherits."""
     inherited = (x for base in kind.__mro__[::-1] if is_dataclass(base) for x in fields(base))
     limits, types = {x.name: x.metadata for x in inherited if x.metadata}, get_type_hints(kind)
-    checked = {}
+    settings, checked = {**_defaults(kind), **settings}, {}
     for name in (field.name for field in fields(kind)):
-        if (value := {**_defaults(kind), **settings}.get(name, MISSING)) is MISSING:
+        if (value := settings.get(name, MISSING)) is MISSING:
             raise InputError(f"{name} has no default; give it a value")
-        value = (
-            value.item() if isinstance(value, np.generic) else None if value == "None" else value
-        )
-        if types[name] == tuple[str, ...]:  # Labels may hold spaces, or look like numbers.
-            value = [str(x) for x in value] if isinstance(value, list | tuple) else [str(value)]
-        elif tuple in [get_origin(x) for x in (types[name], *get_args(types[name]))] and isinstance(
-            value, str | int
-        ):
-            value = str(value).replace(",", " ").split()  # A list without brackets.
+        value = _plain_value(value, types[name])
         if not all(isinstance(x, int | float | str) for x in jax.tree.leaves(value)):
             raise InputError(f"{name} is {value!r}; a setting must be a number, text or a tuple")
         try:
@@ -179,6 +171,20 @@ def _build(kind: Any, settings: Mapping[str, Any]) -> Any:
         except ValidationError as error:
             raise InputError(f"{name} is {value!r}: {error.errors()[0]['msg']}") from None
     return kind(**checked)
+
+
+def _plain_value(value: Any, kind: Any) -> Any:
+    """Undoes the ways of writing a setting that pydantic does not know."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    elif value == "None":
+        value = None
+    if kind == tuple[str, ...]:  # Labels may hold spaces, or look like numbers.
+        return [str(x) for x in value] if isinstance(value, list | tuple) else [str(value)]
+    takes_tuple = tuple in [get_origin(x) for x in (kind, *get_args(kind))]
+    if takes_tuple and isinstance(value, str | int):
+        return str(value).replace(",", " ").split()  # A list without brackets.
+    return value
 
 
 def _unknown(source: str, name: object, known: list[str]) -> str:

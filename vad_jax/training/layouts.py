@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from vad_jax.parallel import devices, hosts
 from vad_jax.recipes.recipe import CONSTANTS, Examples, Recipe, Terms
-from vad_jax.training.step import TrainState, device_step, sample
+from vad_jax.training.step import TrainState, device_step, sample_steps
 
 
 class OneRun:
@@ -28,7 +28,7 @@ class OneRun:
 
     def plan(self, labels: np.ndarray, steps: range) -> tuple[np.ndarray, np.ndarray]:
         """The indices of some steps' examples, and those that this host needs for the first."""
-        index = _indices(self._recipe, labels, steps)
+        index = sample_steps(self._recipe, labels, steps)
         return index, index[0][self._groups]
 
     def inputs(self, examples: Examples, index: np.ndarray, streamed: Any) -> tuple[Any, Any]:
@@ -60,7 +60,7 @@ class ManyRuns:
         self.update = devices.map_members(member, self._own.shape[1])
 
     def plan(self, labels: np.ndarray, steps: range) -> tuple[np.ndarray, np.ndarray]:
-        index = self._stack([_indices(recipe, labels, steps) for recipe in self._recipes])
+        index = self._stack([sample_steps(recipe, labels, steps) for recipe in self._recipes])
         return index, index[:, :, 0]
 
     def inputs(self, examples: Examples, index: np.ndarray, streamed: Any) -> tuple[Any, Any]:
@@ -78,10 +78,6 @@ class ManyRuns:
 
 def _compile(recipe: Recipe) -> Any:
     return devices.map_batch(lambda state, shared, own: _take_steps(recipe, state, *shared, *own))
-
-
-def _indices(recipe: Recipe, labels: np.ndarray, steps: range) -> np.ndarray:
-    return np.stack([sample(recipe, labels, step) for step in steps])
 
 
 def _take_steps(

@@ -30,8 +30,14 @@ class TrainState(struct.PyTreeNode):
 
 def sample(recipe: Recipe, labels: np.ndarray, step: int) -> np.ndarray:
     """The indices [batch, group] of a step's examples: a pure function of the seed and the step."""
+    return sample_steps(recipe, labels, range(step, step + 1))[0]
+
+
+def sample_steps(recipe: Recipe, labels: np.ndarray, steps: range) -> np.ndarray:
+    """[steps, batch, group]: `sample` for each step."""
     classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    return recipe.sample(classes, np.random.default_rng([recipe.seed, step]))
+    rngs = (np.random.default_rng([recipe.seed, step]) for step in steps)
+    return np.stack([recipe.sample(classes, rng) for rng in rngs])
 
 
 def train_step(recipe: Recipe, state: TrainState, batch: Examples) -> tuple[TrainState, Terms]:
